@@ -1,6 +1,7 @@
 """Which part may import which. docs/architecture.md gives the reasons."""
 
 import ast
+import sys
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -51,7 +52,7 @@ def test_the_builder_the_checker_and_the_command_stay_apart(part, others):
 @pytest.mark.parametrize(
     ("part", "allowed"),
     [
-        ("components", {"azure", "errors", "findings", "manifests", "quantities", "refusals", "stack_files"}),
+        ("components", {"agents", "azure", "errors", "findings", "manifests", "quantities", "refusals", "stack_files"}),
         ("policies", {"azure", "findings", "manifests", "model", "quantities"}),
         ("kilonode/model", {"azure", "manifests", "model"}),
     ],
@@ -62,6 +63,17 @@ def test_the_builder_the_checker_and_the_model_take_only_the_bottom_of_the_comma
     assert taken <= allowed
 
 
+def test_the_agents_import_only_each_other_and_the_libraries_that_the_bake_installs():
+    found = {name.partition(".")[0] for name in reached("kilonode/agents/**/*.py")} - sys.stdlib_module_names
+    assert found == {"kilonode", "cryptography", "prometheus_client", "urllib3"}
+    assert {name.split(".")[1] for name in reached("kilonode/agents/**/*.py") if "kilonode." in name} == {"agents"}
+
+
+def test_repairs_decision_reads_no_clock_and_makes_no_call():
+    found = set().union(*map(imports, ROOT.glob("kilonode/agents/repair/decision/*.py")))
+    assert {name for name in found if "." not in name} == {"collections", "dataclasses", "enum", "kilonode", "typing"}
+
+
 def test_config_the_address_plan_user_data_and_the_model_do_not_import_pulumi():
     found = reached("components/config/*.py", "components/addresses.py", "components/boot/*.py", "kilonode/model/*.py")
     assert [name for name in found if name.startswith("pulumi")] == []
@@ -70,7 +82,7 @@ def test_config_the_address_plan_user_data_and_the_model_do_not_import_pulumi():
 
 # Each part of components/ imports only from the rows before its own.
 LAYERS = [
-    "addresses capacity comments fleet releases state",
+    "addresses capacity comments releases state",
     "config retries",
     "passthrough tags",
     "boot component",

@@ -4,13 +4,13 @@ import hashlib
 import json
 from collections.abc import Iterator
 
+from kilonode.agents.names import CONTROLLERS, HARMLESS_XIDS
 from kilonode.manifests import read
 
 from ..addresses import AddressPlan
 from ..config.cluster import Cluster
 from ..config.manifests import Object, identity, pod_of
 from ..config.pool import FABRIC_LABEL, GPU_LABEL, GPU_MOUNTS_LABEL, RDMA, RDMA_PODS
-from ..fleet.names import HARMLESS_XIDS
 from . import metrics_server, monitoring, teams
 from .objects import FILES, annotated, render, text
 from .placement import on_system_pool
@@ -20,7 +20,8 @@ def join_objects(cluster: Cluster) -> list[Object]:
     """What the machines' own services need, before any worker exists."""
     files = ["join.yaml", "autoscaler.yaml", "cloud-controller.yaml", "repair.yaml"]
     files += ["coscheduling.yaml"] * (cluster.gangs == "coscheduling")
-    return [body for file in files for body in render(file)]
+    controllers = [{"kind": "User", "user": {"name": name}} for name in CONTROLLERS]
+    return [body for file in files for body in render(file)] + render("controller-flows.yaml", controllers=controllers)
 
 
 def bootstrap_token(name: object, token_id: object, token_secret: object) -> Object:

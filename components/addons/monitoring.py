@@ -6,12 +6,13 @@ from urllib.parse import unquote
 
 import yaml
 
+from kilonode.agents.names import REPAIR_PORT
+
 from ..addresses import AUTOSCALER_PORT, CONTROLLER_PORTS, ETCD_METRICS_PORT, MACHINE_METRICS_PORT, AddressPlan
 from ..config import alert_rules
 from ..config.cluster import Cluster
 from ..config.manifests import Object
 from ..config.pool import SYSTEM
-from ..fleet.names import REPAIR_PORT
 from .objects import render, text
 
 _PASSWORD_FILE = "/etc/remote-write/password"

@@ -7,7 +7,12 @@ from ..config.pool import POOL_LABEL, SYSTEM, Taint
 
 def on_system_pool(cluster: Cluster) -> dict[str, object]:
     """The values that hold one of our add-ons there."""
-    return {"system_pool": {POOL_LABEL: SYSTEM}, "system_taints": _system_tolerations(cluster)}
+    # A job's pods stay on a silent node. An add-on moves, also while repair stands down, or no alert would tell of it.
+    leaving = [
+        {"key": f"node.kubernetes.io/{taint}", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
+        for taint in ("not-ready", "unreachable")
+    ]
+    return {"system_pool": {POOL_LABEL: SYSTEM}, "system_taints": _system_tolerations(cluster) + leaving}
 
 
 def pools(cluster: Cluster, body: Object) -> list[str]:

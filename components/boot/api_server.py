@@ -26,6 +26,9 @@ _OVERRIDDEN = {"events": "/events", "leases": "coordination.k8s.io/leases"}
 # A server has a connection to each etcd member for each kind of object, and gRPC leaves idle ones to the kernel. By
 # default a connection to a member that lost power stays for two hours, and fails the next write that takes it.
 _KEEPALIVE = {"net.ipv4.tcp_keepalive_time": 5, "net.ipv4.tcp_keepalive_intvl": 2, "net.ipv4.tcp_keepalive_probes": 3}
+# Kubernetes evicts the pods of a zone that is wholly cut off, though their jobs still run. So pods tolerate a silent
+# node for 30 days, and repair, which has a breaker, evicts those of a dead one.
+_REPAIR_EVICTS = {f"default-{taint}-toleration-seconds": 30 * 86400 for taint in ("not-ready", "unreachable")}
 
 
 class _Limits(NamedTuple):
@@ -175,6 +178,7 @@ def _api_server(cluster: Cluster, plan: AddressPlan, limits: _Limits) -> dict[st
         "max-requests-inflight": limits.reads,
         "max-mutating-requests-inflight": limits.writes,
         "delete-collection-workers": 16,
+        **(_REPAIR_EVICTS if cluster.repair.enabled else {}),
         # Connections last for days, so a new server would otherwise get no share of them.
         "goaway-chance": 0.001,
         # Time for the load balancer's probe to see a stopping server as not ready.

@@ -1,10 +1,11 @@
-"""The audit policy, and the service that ships the log. fleet/audit_events.py thins out what the policy writes."""
+"""The audit policy, and the service that ships the log. The service thins out what the policy writes."""
 
 from collections.abc import Mapping
 
 import yaml
 
-from ..fleet.names import CONTROLLERS
+from kilonode.agents.names import CONTROLLERS
+
 from .cloud_config import Files
 from .systemd import flags, unit
 

@@ -5,7 +5,7 @@ from fnmatch import fnmatch
 from typing import Literal
 
 from ..config.cluster import Cluster
-from . import fleet
+from .agents import install
 from .cloud_config import source, with_settings
 
 Role = Literal["control-plane", "worker"]
@@ -14,11 +14,18 @@ _CLOUD_CONTROLLER = "mcr.microsoft.com/oss/v2/kubernetes/azure-cloud-controller-
 
 
 def script(
-    cluster: Cluster, role: Role, gpu: bool, agents: Sequence[str] = (), *, infiniband: bool = False, puller: str = ""
+    cluster: Cluster,
+    role: Role,
+    gpu: bool,
+    agents: Sequence[str] = (),
+    *,
+    infiniband: bool = False,
+    puller: str = "",
+    driver: str = "",
 ) -> str:
     """`agents` are the images of our DaemonSets, which a worker preloads beside the user's.
 
-    `puller` is the id of the identity with which it pulls the private ones.
+    `puller` is the id of the identity with which it pulls the private ones. `driver` is a pool's own GPU driver.
     """
     release = cluster.release
     settings: dict[str, str | list[str]] = {"MIRROR": cluster.image.mirror or "", "KUBERNETES": release.kubernetes}
@@ -41,13 +48,13 @@ def script(
             "PRIVATE_IMAGES": private_images(cluster),
             "PULLER": puller,
         }
-    settings |= {"GPU_DRIVER": cluster.image.gpu_driver} if gpu else {}
+    settings |= {"GPU_DRIVER": driver or cluster.image.gpu_driver} if gpu else {}
     settings |= {"TOPOLOGY_COMMIT": _TOPOLOGY_COMMIT} if infiniband else {}
     parts = ["bake_steps/start", "scripts/packages", "scripts/download", "bake_steps/common"]
     parts += ["scripts/azure", "scripts/registry"] * bool(puller)
     parts += [f"bake_steps/{role}", *["bake_steps/gpu"] * gpu, *["bake_steps/infiniband"] * infiniband]
     services = ["health"] if role == "worker" else ["repair", "audit"]
-    steps = [*(source(f"{part}.sh") for part in parts), fleet.install(*services)]
+    steps = [*(source(f"{part}.sh") for part in parts), install(*services)]
     steps += [source("scripts/resource-disk.sh"), source("bake_steps/generalize.sh")]
     return with_settings(settings, "\n".join(steps))
 

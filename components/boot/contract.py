@@ -1,5 +1,7 @@
 """The names by which a machine finds what its user data cannot hold."""
 
+from kilonode.agents import names
+
 # VM tags, read from instance metadata.
 IDENTITY_TAG = "kilonode-identity"
 VAULT_TAG = "kilonode-vault"
@@ -7,7 +9,7 @@ STORAGE_TAG = "kilonode-storage"
 AUDIT_TAG = "kilonode-audit"
 WORKERS_GROUP_TAG = "kilonode-workers-group"
 TENANT_TAG = "kilonode-tenant"
-REVISION_TAG = "kilonode-revision"
+REVISION_TAG = names.REVISION_TAG
 """An API server keeps the value that this had at its first boot, and so can tell which configuration it runs."""
 SECURE_TAG = "kilonode-secure-settings"
 """For the rules, to which an encrypted setting looks like any other in user data."""
@@ -21,8 +23,8 @@ API_SERVER_SECRET = "api-server"
 WORKER_SECRET = "worker"
 
 
-def _pairs(*names: str) -> tuple[str, ...]:
-    return tuple(f"{name}.{kind}" for name in names for kind in ("crt", "key"))
+def _pairs(*stems: str) -> tuple[str, ...]:
+    return tuple(f"{name}.{kind}" for name in stems for kind in ("crt", "key"))
 
 
 ETCD_FILES = ("ca.crt", "etcd-ca.crt", *_pairs("etcd"))

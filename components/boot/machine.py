@@ -1,7 +1,6 @@
 """The files that more than one role has."""
 
 from collections.abc import Iterable, Mapping
-from importlib.resources import files as package_files
 
 import yaml
 
@@ -10,6 +9,7 @@ from ..addresses import API_PORT
 from ..config.cluster import Cluster
 from ..config.errors import Location, refuse
 from ..passthrough.documents import over
+from . import agents
 from .cloud_config import Files, scripts
 from .contract import DISK, SECRETS_DIR
 from .systemd import unit
@@ -37,13 +37,13 @@ def secrets(name: str, files: tuple[str, ...]) -> Files:
 
 
 def _console() -> Files:
-    program = comments.python((package_files(__package__) / "console.py").read_text(encoding="utf-8"))
+    program = comments.python((agents.SOURCE / "console.py").read_text(encoding="utf-8"))
     service = unit("kilonode-console.service", [str(API_PORT)])
     return {"/usr/local/bin/kilonode-console": f"#!/usr/bin/python3 -I\n{program}"} | service
 
 
-def disk(kind: str, *, stripe: bool = False) -> Files:
-    arguments = [DISK, *["--stripe"] * stripe, *_DISK_LINKS[kind]]
+def disk(kind: str, *options: str) -> Files:
+    arguments = [DISK, *options, *_DISK_LINKS[kind]]
     return scripts("resource-disk", "mount-disk") | unit("kilonode-disk.service", arguments)
 
 

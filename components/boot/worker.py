@@ -1,14 +1,16 @@
 """A worker's user data: containerd, the kubelet, kube-proxy and the health service."""
 
+import hashlib
 import json
 from typing import Any
 
 import tomli_w
 
+from kilonode.agents.names import PREFLIGHT_TAINT, REVISION_LABEL
+
 from ..addresses import API_PORT, KUBELET_PORT, AddressPlan
 from ..config.cluster import Cluster
-from ..config.pool import FABRIC_LABEL, GPU_MOUNTS_LABEL, Pool
-from ..fleet.names import PREFLIGHT_TAINT
+from ..config.pool import FABRIC_LABEL, GPU_MOUNTS_LABEL, Pool, Taint
 from ..passthrough import documents, node
 from . import containerd, contract, machine
 from .cloud_config import Files, render, scripts, source
@@ -21,6 +23,8 @@ _CERTIFICATES = "/var/lib/kilonode/kubelet"
 _CERTIFICATE = f"{_CERTIFICATES}/kubelet-client-current.pem"
 # Tells these nodes from those that sign their own serving certificates.
 _SIGNED_LABEL = "kilonode/signed-kubelet"
+# On the OS disk, so it is absent after a reimage. Azure keeps the local disk through one.
+_STORE_PREPARED = "/var/lib/kilonode/store-prepared"
 _RESOLVERS = ("/run/kilonode/resolv.conf", "/etc/resolv.conf", "/run/systemd/resolve/resolv.conf")
 _PROVIDER_CONFIG = "/etc/kubernetes/credential-provider.yaml"
 _TOOLKIT_CONFIG = "/etc/nvidia-container-runtime/config.toml"
@@ -41,36 +45,64 @@ _SYSCTL = machine.ARP_CACHE | {
 }
 
 
-def user_data(cluster: Cluster, plan: AddressPlan, pool_name: str) -> str:
+def user_data(cluster: Cluster, plan: AddressPlan, pool_name: str, revision: str = "") -> str:
+    files = _files(cluster, plan, pool_name, cluster.node_labels(pool_name), cluster.node_taints(pool_name), revision)
+    services = ["containerd", "kubelet", "kube-proxy", "kilonode-health"]
+    if cluster.pools[pool_name].infiniband:
+        services.insert(0, "kilonode-fabric")
+    return render(files, [f"{name}.service" for name in services])
+
+
+def revision(cluster: Cluster, plan: AddressPlan, pool_name: str, image: str) -> str:
+    """A digest of all that a worker takes in only at its first boot. Repair gives it its labels and taints at once."""
+    files = _files(cluster, plan, pool_name, {}, [], "")
+    return hashlib.sha256(json.dumps([image, files]).encode()).hexdigest()[:12]
+
+
+def taints(cluster: Cluster, pool_name: str) -> list[Taint]:
+    """Those of the pool that its kubelets register with. A list in the pool's `kubelet` takes the place of ours."""
+    ours, own = cluster.node_taints(pool_name), cluster.pools[pool_name].kubelet.get("registerWithTaints", ...)
+    if own is ...:
+        return ours
+    keys = [each.get("key") for each in own if isinstance(each, dict)] if isinstance(own, list) else []
+    return [taint for taint in ours if taint.key in keys]
+
+
+def _files(
+    cluster: Cluster, plan: AddressPlan, pool_name: str, labels: dict[str, str], taints: list[Taint], revision: str
+) -> Files:
     pool = cluster.pools[pool_name]
     faults: dict[str, documents.Faults] = {"kubelet": [], "containerd": [], "sysctl": [*node.sysctl(pool.sysctl)]}
     ours = containerd.config(cluster.release, gpu=bool(pool.size.gpus), infiniband=pool.infiniband)
     runtime = documents.over(ours, documents.read("containerd", cluster.minor, pool.containerd, faults["containerd"]))
     faults["containerd"] += documents.checked(pool.containerd, node.containerd(ours, runtime))
-    kubelet = _kubelet_config(cluster, plan, pool_name, faults["kubelet"])
+    kubelet = _kubelet_config(cluster, plan, pool_name, taints, faults["kubelet"])
     machine.refuse_settings(cluster, ((("pools", pool_name, k, *path), why) for k in faults for path, why in faults[k]))
-    files = (
+    of_boot = {
+        REVISION_LABEL: revision,
+        GPU_MOUNTS_LABEL: "true" if pool.size.gpus and cluster.isolates_gpus else "",
+        _SIGNED_LABEL: "true" if kubelet.get("serverTLSBootstrap") else "",
+    }
+    return (
         machine.secrets(contract.WORKER_SECRET, contract.WORKER_FILES)
-        | machine.disk("local", stripe=True)
+        | machine.disk("local", "--stripe", f"--wipe-unless={_STORE_PREPARED}")
         | machine.sysctl(_SYSCTL, pool.sysctl)
         | {"/etc/modules-load.d/kilonode.conf": "overlay\nbr_netfilter\nnf_conntrack\n"}
         | scripts("prepare-store", "prepare-node")
-        | unit("kilonode-store.service", [DISK])
+        | unit("kilonode-store.service", [DISK, _STORE_PREPARED])
         | {"/etc/kilonode/pods.nft": source("scripts/pods.nft")}
         | unit(
             "kilonode-node.service", [str(cluster.pods_per_node(pool_name) if cluster.pod_network == "native" else 0)]
         )
         | {"/etc/containerd/config.toml": tomli_w.dumps(runtime)}
         | unit("containerd.service")
-        | _kubelet(cluster, plan, pool_name, kubelet)
+        | _kubelet(cluster, plan, pool, kubelet, labels | {key: value for key, value in of_boot.items() if value})
         | _kube_proxy(cluster, plan)
-        | _health(plan, pool)
+        | _health(plan, pool, of_boot)
         | ({_TOOLKIT_CONFIG: _ONLY_ITS_OWN_GPUS} if pool.size.gpus and cluster.isolates_gpus else {})
         | (_fabric(pool) if pool.infiniband else {})
         | (_credential_provider(cluster) if cluster.registries else {})
     )
-    services = [*["kilonode-fabric"] * pool.infiniband, "containerd", "kubelet", "kube-proxy", "kilonode-health"]
-    return render(files, [f"{name}.service" for name in services])
 
 
 def _fabric(pool: Pool) -> Files:
@@ -95,12 +127,9 @@ def _server(plan: AddressPlan) -> str:
     return f"https://{plan.load_balancer}:{API_PORT}"
 
 
-def _kubelet(cluster: Cluster, plan: AddressPlan, pool_name: str, config: dict[str, Any]) -> Files:
-    pool = cluster.pools[pool_name]
-    own = {GPU_MOUNTS_LABEL: "true"} if pool.size.gpus and cluster.isolates_gpus else {}
-    own |= {FABRIC_LABEL: "${SCALE_SET}"} if pool.infiniband else {}
-    own |= {_SIGNED_LABEL: "true"} if config.get("serverTLSBootstrap") else {}
-    labels = ",".join(f"{key}={value}" for key, value in (cluster.node_labels(pool_name) | own).items())
+def _kubelet(cluster: Cluster, plan: AddressPlan, pool: Pool, config: dict[str, Any], labels: dict[str, str]) -> Files:
+    if pool.infiniband:
+        labels = labels | {FABRIC_LABEL: "${SCALE_SET}"}
     arguments = {
         "config": _KUBELET_CONFIG,
         "bootstrap-kubeconfig": machine.kubeconfig_path("bootstrap"),
@@ -110,7 +139,7 @@ def _kubelet(cluster: Cluster, plan: AddressPlan, pool_name: str, config: dict[s
         "hostname-override": WithVariables("${NODE_NAME}"),
         "node-ip": WithVariables("${ADDRESS}"),
         "provider-id": WithVariables("${PROVIDER_ID}"),
-        "node-labels": WithVariables("${PLACEMENT_LABELS}," + labels),
+        "node-labels": WithVariables(",".join(["${PLACEMENT_LABELS}", *(f"{k}={v}" for k, v in labels.items())])),
     }
     if cluster.registries:
         arguments["image-credential-provider-config"] = _PROVIDER_CONFIG
@@ -123,7 +152,9 @@ def _kubelet(cluster: Cluster, plan: AddressPlan, pool_name: str, config: dict[s
     )
 
 
-def _kubelet_config(cluster: Cluster, plan: AddressPlan, pool_name: str, faults: documents.Faults) -> dict[str, Any]:
+def _kubelet_config(
+    cluster: Cluster, plan: AddressPlan, pool_name: str, taints: list[Taint], faults: documents.Faults
+) -> dict[str, Any]:
     given, sysctl = cluster.pools[pool_name].kubelet, cluster.pools[pool_name].sysctl
     ours: dict[str, Any] = {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
@@ -143,7 +174,7 @@ def _kubelet_config(cluster: Cluster, plan: AddressPlan, pool_name: str, faults:
         "clusterDomain": "cluster.local",
         "resolvConf": _RESOLVERS[0],
         "maxPods": cluster.max_pods(pool_name),
-        "registerWithTaints": [taint.model_dump(exclude_defaults=True) for taint in cluster.node_taints(pool_name)],
+        "registerWithTaints": [taint.model_dump(exclude_defaults=True) for taint in taints],
         # A job that takes a whole node would otherwise starve the kubelet, and the node would look dead.
         "kubeReserved": KUBE_RESERVED,
         # One image of many gigabytes would hold up every other pull.
@@ -173,10 +204,12 @@ def _kubelet_config(cluster: Cluster, plan: AddressPlan, pool_name: str, faults:
     return config
 
 
-def _health(plan: AddressPlan, pool: Pool) -> Files:
+def _health(plan: AddressPlan, pool: Pool, labels: dict[str, str]) -> Files:
     login = {"server": _server(plan), "ca": f"{SECRETS_DIR}/ca.crt", "certificate": _CERTIFICATE}
     arguments = {**login, "node": WithVariables("${NODE_NAME}"), "disk": DISK, "gpus": pool.size.gpus}
-    arguments |= {"infiniband-ports": pool.size.infiniband_ports} if pool.infiniband else {}
+    arguments["label"] = [f"{key}={value}" for key, value in labels.items()]
+    if pool.infiniband:
+        arguments |= {"infiniband-ports": pool.size.infiniband_ports, "infiniband-rate": pool.size.infiniband_rate}
     return unit("kilonode-health.service", flags(arguments))
 
 

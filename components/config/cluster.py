@@ -20,9 +20,9 @@ from .values import (
     Cidr,
     Count,
     Flags,
+    GpuDriver,
     ImageName,
     KubernetesVersion,
-    Line,
     Section,
     Zone,
     any_case,
@@ -44,7 +44,6 @@ _Mirror = Annotated[
     AfterValidator(lambda url: url.rstrip("/")),
 ]
 _Package = Annotated[str, AfterValidator(matching(r"[a-z0-9][-+.a-z0-9]*[+a-z0-9]", "the name of a Debian package"))]
-_Driver = Annotated[Line, AfterValidator(matching(r"\d{3}(\.\d+\.\d+)?", "a branch such as 595, or a whole version"))]
 _Registry = Annotated[str, resource_id("Microsoft.ContainerRegistry/registries", "[a-z0-9]{5,50}")]
 
 
@@ -153,8 +152,10 @@ class Alerts(Section):
 
 
 class Repair(Section):
-    enabled: bool = Field(default=True, description="Whether failed workers are cordoned and their VMs deleted.")
-    max_per_hour: Count = Field(default=20, ge=1, description="The most VMs that repair deletes in any hour.")
+    enabled: bool = Field(default=True, description="Whether failed workers are repaired, and outdated ones updated.")
+    max_per_hour: Count = Field(
+        default=20, ge=1, description="The most VMs restarted, reimaged or deleted in any hour."
+    )
 
 
 class Image(Section):
@@ -162,7 +163,7 @@ class Image(Section):
     mirror: _Mirror | None = Field(default=None, description="Where the bake downloads from, in place of upstream.")
     revision: Count = Field(default=1, ge=1, description="Add 1 to bake again with current patches, and to patch etcd.")
     packages: list[_Package] = Field(default=[], description="Further Debian packages for every machine.")
-    gpu_driver: _Driver = Field(default="595", description="A branch or a version of NVIDIA's open driver.")
+    gpu_driver: GpuDriver = Field(default="595", description="A branch or a version of NVIDIA's open driver.")
 
 
 class Cluster(Section):

@@ -7,16 +7,17 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationInfo, field_validator, model_validator
 
+from kilonode.agents.names import FABRIC_LABEL as FABRIC_LABEL
+from kilonode.agents.names import GPU_LABEL as GPU_LABEL
+from kilonode.agents.names import POOL_LABEL as POOL_LABEL
+from kilonode.agents.names import REVISION_LABEL
+from kilonode.agents.names import SYSTEM as SYSTEM
 from kilonode.azure import limits
 from kilonode.azure.sizes import Size
 
-from ..fleet.names import GPU_LABEL as GPU_LABEL
-from ..fleet.names import POOL_LABEL as POOL_LABEL
 from .shapes import VmSize, size_of
-from .values import Count, LabelKey, LabelValue, Section, Sysctl, Zone, any_case, resource_id
+from .values import Count, GpuDriver, LabelKey, LabelValue, Section, Sysctl, Zone, any_case, resource_id
 
-SYSTEM = "system"
-FABRIC_LABEL = "kilonode/fabric"
 GPU_MOUNTS_LABEL = "kilonode/gpu-mounts"
 """Of a node that takes a container's GPUs from its mounts, and not from its environment."""
 RDMA, RDMA_PODS = "rdma/ib", 64
@@ -58,6 +59,8 @@ SPOT_TAINT = Taint.model_validate("kubernetes.azure.com/scalesetpriority=spot:No
 def _kubelet_may_set(key: str) -> str:
     if key.lower() == POOL_LABEL:
         raise ValueError("is the pool's name, on which the add-ons and the autoscaler rely")
+    if key.lower() == REVISION_LABEL:
+        raise ValueError("is the node's revision, by which repair finds the nodes to update")
     reserved = re.match(r"([^/]+\.)?(kubernetes|k8s)\.io/", key)
     if reserved and not re.match(r"([^/]+\.)?(node|kubelet)\.kubernetes\.io/", key):
         raise ValueError(f"{key} has Kubernetes' prefix, under which a kubelet refuses most labels; use your own")
@@ -68,6 +71,14 @@ def _with_local_disk(name: str) -> str:
     if not size_of(name).local_disk_gib:
         raise ValueError(f"{name} has no local disk for the container store; choose a size with a d, as in D16ds_v5")
     return name
+
+
+def _count_or_share(value: object) -> str:
+    if not (found := re.fullmatch(r"(0|[1-9]\d{0,5})(?:\.0)? ?(%?)", str(value).strip())):
+        raise ValueError(f"found {value}, wanted a whole number of nodes, or a share such as 5%")
+    if found[2] and int(found[1]) > 100:
+        raise ValueError(f"found {value}, wanted at most 100%")
+    return found[1] + found[2]
 
 
 class ScaleSet(Section):
@@ -118,6 +129,10 @@ class Pool(Section):
         default="StandardSSD_LRS",
         description="Premium_LRS copies large preloaded images sooner. Fixed for a pool's life.",
     )
+    gpu_driver: GpuDriver | None = Field(default=None, description="In place of `image.gpuDriver`, for this pool.")
+    max_unavailable: Annotated[int | str, BeforeValidator(_count_or_share)] = Field(
+        default="5%", description="How many of its nodes are updated at once, as a number or a share. 0 updates none."
+    )
     labels: dict[Annotated[LabelKey, AfterValidator(_kubelet_may_set)], LabelValue] = Field(
         default={}, description="Node labels."
     )
@@ -132,6 +147,8 @@ class Pool(Section):
     def _possible(self) -> Self:
         if self.min > self.max:
             raise ValueError(f"min ({self.min}) is above max ({self.max})")
+        if self.gpu_driver and not self.size.gpus:
+            raise ValueError(f"has a gpuDriver, but vmSize {self.vm_size} has no GPU")
         if self.os_disk == "Premium_LRS" and not self.size.premium_storage:
             raise ValueError(f"vmSize {self.vm_size} takes no premium osDisk; choose a size with an s, as in D16ds_v5")
         if self.sets is None and self.infiniband and self.max > self.nodes_per_fabric * _MAX_SETS:

@@ -14,8 +14,8 @@ from .cluster import Cluster
 from .errors import parse
 from .values import Line, Section
 
-# The identity, the vault, the secure settings, the autoscaler's two and its bounds, and four resources of a node.
-_ON_EVERY_SET = 11
+# The identity, the vault, the secure settings, repair's two, the autoscaler's two and its bounds, and four resources.
+_ON_EVERY_SET = 13
 
 
 def _name(name: str) -> str:

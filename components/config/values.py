@@ -165,3 +165,4 @@ Flags = Annotated[dict[_FlagName, Line | None], AfterValidator(_without_dashes)]
 
 _SysctlKey = Annotated[str, AfterValidator(matching(r"(?a)[a-z]\w*([./][-\w*]+)+", "a sysctl such as vm.swappiness"))]
 Sysctl = Annotated[dict[_SysctlKey, Line | None], BeforeValidator(_flatten)]
+GpuDriver = Annotated[Line, AfterValidator(matching(r"\d{3}(\.\d+\.\d+)?", "a branch such as 595, or a whole version"))]

@@ -1,11 +1,11 @@
-"""The machine images: one for each role, Hyper-V generation, and need of GPUs or InfiniBand that the cluster has."""
+"""The machine images: one for each role, Hyper-V generation, GPU driver and need of InfiniBand that the cluster has."""
 
 import hashlib
 import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pulumi
 from pulumi_azure_native import compute, resources
@@ -18,6 +18,7 @@ from .. import comments, config
 from ..addons.catalog import agent_images
 from ..boot import bake
 from ..component import Component, named
+from ..config.pool import Pool
 from ..identity import Identity, Role
 from ..machines import encode
 from ..network.spoke import Spoke
@@ -34,6 +35,21 @@ _MIN_REPLICAS = 3
 _PULLER = "image-puller"
 # By these Image Builder knows a staging resource group for its own.
 _BUILDERS_TAGS = ("createdby", "imagetemplatename", "imagetemplateresourcegroupname")
+
+
+class _Kind(NamedTuple):
+    role: bake.Role
+    generation: int
+    driver: str = ""
+    """Empty for an image with no GPU driver."""
+    infiniband: bool = False
+
+
+class Image(NamedTuple):
+    id: pulumi.Output[str]
+    """Known in a preview, and awaited until the version exists."""
+    version: str
+    """A digest of its recipe."""
 
 
 class Images(Component):
@@ -75,18 +91,23 @@ class Images(Component):
             self._pull_grants = puller.grants
 
         control_plane = [cluster.api_servers.size, *(etcd.size for etcd in cluster.etcd.clusters.values())]
-        nodes = {_kind("control-plane", size): 0 for size in control_plane}
+        nodes = {_Kind("control-plane", size.generation): 0 for size in control_plane}
         for pool in cluster.pools.values():
-            kind = _kind("worker", pool.size, pool.infiniband)
+            kind = self._kind_of(pool)
             nodes[kind] = nodes.get(kind, 0) + pool.max
-        self._versions = {kind: self._bake(*kind, nodes=count) for kind, count in nodes.items()}
+        self._definitions: dict[str, compute.GalleryImage] = {}
+        self._images = {kind: self._bake(kind, count) for kind, count in nodes.items()}
         self.register_outputs({})
 
     def control_plane(self, size: Size) -> pulumi.Output[str]:
-        return self._versions[_kind("control-plane", size)]
+        return self._images[_Kind("control-plane", size.generation)].id
 
-    def worker(self, size: Size, infiniband: bool = False) -> pulumi.Output[str]:
-        return self._versions[_kind("worker", size, infiniband)]
+    def worker(self, pool: Pool) -> Image:
+        return self._images[self._kind_of(pool)]
+
+    def _kind_of(self, pool: Pool) -> _Kind:
+        driver = (pool.gpu_driver or self._cluster.image.gpu_driver) if pool.size.gpus else ""
+        return _Kind("worker", pool.size.generation, driver, pool.infiniband)
 
     def _join(self, spoke: Spoke) -> dict[str, pulumi.Output[str]]:
         """Left alone, Image Builder makes a network of its own, whose way out is not the firewall."""
@@ -99,8 +120,9 @@ class Images(Component):
             "container_instance_subnet_id": spoke.subnets["bake-containers"].id,
         }
 
-    def _bake(self, role: bake.Role, generation: int, gpu: bool, infiniband: bool, nodes: int) -> pulumi.Output[str]:
-        """Returns the id of the image version: known in a preview, and awaited until the version exists."""
+    def _bake(self, kind: _Kind, nodes: int) -> Image:
+        role, generation, driver, infiniband = kind
+        gpu = bool(driver)
         name = f"{role}-gen{generation}{'-gpu' * gpu}{'-ib' * infiniband}"
         # Azure cannot change a definition's features, so its name says which it has.
         definition = f"{name}-trusted-launch" if generation == 2 else name
@@ -108,7 +130,7 @@ class Images(Component):
         identity = f"Microsoft.ManagedIdentity/userAssignedIdentities/{_PULLER}"
         puller = self._site.planned_id("images", identity) if grants else ""
         agents = agent_images(self._cluster, gpu, infiniband)
-        script = bake.script(self._cluster, role, gpu, agents, infiniband=infiniband, puller=puller)
+        script = bake.script(self._cluster, role, gpu, agents, infiniband=infiniband, puller=puller, driver=driver)
         recipe: dict[str, Any] = {
             "source": {
                 "type": "PlatformImage",
@@ -144,6 +166,8 @@ class Images(Component):
             recipe["vm_profile"]["vnet_config"] = self._subnets
             template_name += "-spoke"
         staging_tags = {key: value for key, value in self._site.tags.items() if key.lower() not in _BUILDERS_TAGS}
+        if name not in self._definitions:
+            self._definitions[name] = self._definition(name, definition, generation)
         template = builder.VirtualMachineImageTemplate(
             named(self, template_name),
             image_template_name=template_name,
@@ -162,7 +186,7 @@ class Images(Component):
             ],
             # A pool's new maximum is no reason to bake again. It sets the replicas of the next version.
             opts=self.child(
-                self._definition(name, definition, generation),
+                self._definitions[name],
                 *self._roles,
                 *grants,
                 ignore=["distribute[0].targetRegions"],
@@ -171,7 +195,9 @@ class Images(Component):
         )
         # A template builds nothing by itself.
         variables: dict[str, pulumi.Input[str]] = {"TEMPLATE": template.id, "VERSION": version_id}
-        return self._script(name, "build-image", variables, hours=_BUILD_HOURS + 1).urn.apply(lambda _: version_id)
+        build = name if driver in ("", self._cluster.image.gpu_driver) else f"{name}-{driver}"
+        built = self._script(build, "build-image", variables, hours=_BUILD_HOURS + 1)
+        return Image(built.urn.apply(lambda _: version_id), version)
 
     def _definition(self, name: str, azure_name: str, generation: int) -> compute.GalleryImage:
         features = {"IsAcceleratedNetworkSupported": "True"}
@@ -211,7 +237,3 @@ class Images(Component):
             cleanup_preference="OnSuccess",
             opts=self.child(*self._identity.grants).merge(pulumi.ResourceOptions(custom_timeouts=timeouts)),
         )
-
-
-def _kind(role: bake.Role, size: Size, infiniband: bool = False) -> tuple[bake.Role, int, bool, bool]:
-    return role, size.generation, role == "worker" and size.gpus > 0, infiniband

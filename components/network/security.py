@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from pulumi_azure_native import network
 
+from kilonode.agents.names import REPAIR_PORT
+
 from .. import config
 from ..addresses import (
     API_PORT,
@@ -21,7 +23,6 @@ from ..addresses import (
     MACHINE_METRICS_PORT,
     AddressPlan,
 )
-from ..fleet.names import REPAIR_PORT
 
 
 class _Allow(NamedTuple):

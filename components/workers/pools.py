@@ -3,6 +3,8 @@
 import pulumi
 from pulumi_azure_native import compute
 
+from kilonode.agents import names
+
 from .. import capacity, config, machines
 from ..boot import contract
 from ..boot import worker as boot
@@ -11,8 +13,6 @@ from ..config.pool import FABRIC_LABEL, SYSTEM
 from ..foundation import Foundation
 from ..identity import Identity
 from .allocatable import allocatable
-
-_TEMPLATE_TAG = "k8s.io_cluster-autoscaler_node-template"
 
 
 class Workers(Component):
@@ -39,15 +39,18 @@ class Workers(Component):
 
     def _pool(self, name: str, after: list[pulumi.Resource]) -> None:
         base, cluster, pool = self._base, self._base.cluster, self._base.cluster.pools[name]
-        user_data = boot.user_data(cluster, base.plan, name)
+        image = base.images.worker(pool)
+        revision = boot.revision(cluster, base.plan, name, image.version)
+        user_data = boot.user_data(cluster, base.plan, name, revision)
         pool_tags = base.access.tags(self.identity, pool.size, cluster.secure(("pools", name)))
         pool_tags |= _autoscaler_tags(base.site.stack, cluster, name)
+        pool_tags |= {names.REVISION_TAG: revision, names.MAX_UNAVAILABLE_TAG: str(pool.max_unavailable)}
         for set_name, (minimum, maximum, zones) in cluster.scale_sets(name, base.site.zones).items():
             tags = pool_tags | ({_template_tag("label", FABRIC_LABEL): set_name} if pool.infiniband else {})
             profile = machines.scale_set_profile(
                 set_name,
                 pool.size,
-                base.images.worker(pool.size, pool.infiniband),
+                image.id,
                 user_data,
                 base.access,
                 base.spoke.subnets["workers"],
@@ -75,8 +78,10 @@ class Workers(Component):
                 # One placement group holds only 100 VMs, and InfiniBand joins no two.
                 single_placement_group=pool.infiniband,
                 platform_fault_domain_count=1,
-                # A change reaches new VMs only: a killed pod restarts its whole job.
+                # Azure would update busy VMs too, and a killed pod restarts its whole job. Repair takes idle ones.
                 upgrade_policy={"mode": compute.UpgradeMode.MANUAL},
+                # Or each restart that repair asks for would first wait out a notice of 15 minutes.
+                scheduled_events_policy={"user_initiated_reboot": {"automatically_approve": True}},
                 identity=self.identity.assigned,
                 virtual_machine_profile=profile,
                 tags=tags | {"min": str(minimum), "max": str(maximum)},
@@ -86,9 +91,9 @@ class Workers(Component):
 
 
 def _autoscaler_tags(stack: str, cluster: config.Cluster, pool: str) -> dict[str, str]:
-    """How the autoscaler finds a set, and what it takes a node of an empty set to be like."""
+    """How the autoscaler finds a set, and what its nodes are like. Repair gives them these labels and taints."""
     template = {("label", key): value for key, value in cluster.node_labels(pool).items()}
-    template |= {("taint", taint.key): f"{taint.value}:{taint.effect}" for taint in cluster.node_taints(pool)}
+    template |= {("taint", taint.key): f"{taint.value}:{taint.effect}" for taint in boot.taints(cluster, pool)}
     template |= {("resources", name): amount for name, amount in allocatable(cluster, pool).items()}
     return {contract.AUTOSCALER_ENABLED_TAG: "true", contract.AUTOSCALER_NAME_TAG: stack} | {
         _template_tag(kind, key): value for (kind, key), value in template.items()
@@ -97,4 +102,4 @@ def _autoscaler_tags(stack: str, cluster: config.Cluster, pool: str) -> dict[str
 
 def _template_tag(kind: str, key: str) -> str:
     """A tag's name cannot hold a slash."""
-    return f"{_TEMPLATE_TAG}_{kind}_{key.replace('_', '~2').replace('/', '_')}"
+    return f"{names.TEMPLATE_TAG}_{kind}_{key.replace('_', '~2').replace('/', '_')}"

@@ -37,6 +37,8 @@ class Size:
     local_disks: int = 1
     """How many it has of those."""
     infiniband_ports: int = 0
+    infiniband_rate: int = 0
+    """Of each port, in Gb/s. 0 where it is not known."""
     nccl_topology: str = ""
     """The name of Microsoft's topology file for it."""
 
@@ -93,8 +95,8 @@ def _general() -> Iterator[Size]:
 
 
 _DV2_END = Retirement(date(2028, 5, 1), "Standard_E20ds_v5", closed=date(2026, 7, 1))
-_ND_V4 = {"infiniband_ports": 8, "nccl_topology": "ndv4"}
-_ND_V5 = {"infiniband_ports": 8, "nccl_topology": "ndv5", "local_disks": 8}
+_ND_V4 = {"infiniband_ports": 8, "infiniband_rate": 200, "nccl_topology": "ndv4"}
+_ND_V5 = {"infiniband_ports": 8, "infiniband_rate": 400, "nccl_topology": "ndv5", "local_disks": 8}
 
 # Each shape is (vCPUs, memory in GiB, each local disk in GiB, GPUs).
 _SIZES = [

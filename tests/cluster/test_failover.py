@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from components.fleet.names import REPAIR_PORT
+from kilonode.agents.names import REPAIR_PORT
 from tests.cluster.control_plane import await_recovery, connections, eventually, keys, members, on_member, run_pod
 from tests.cluster.load import WriteLoad
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from components.fleet.names import PREFLIGHT_TAINT
+from kilonode.agents.names import PREFLIGHT_TAINT
 from kilonode.rehearsal import masks
 from kilonode.rehearsal.api import is_ready
 from tests.cluster import fleet

@@ -10,7 +10,7 @@ import pytest
 import urllib3
 import yaml
 
-from components.fleet.names import PREFLIGHT_TAINT
+from kilonode.agents.names import PREFLIGHT_TAINT
 from kilonode.errors import ToolFailed
 from kilonode.rehearsal import archives, masks, services
 from kilonode.rehearsal.api import is_ready

@@ -6,14 +6,14 @@ from ipaddress import ip_address
 from types import SimpleNamespace
 
 import pytest
+from components.fleet import approver, view
+from components.fleet.actions import Actions
+from components.fleet.client import CallFailed
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from components.addons.objects import render
-from components.fleet import approver, view
-from components.fleet.actions import Actions
-from components.fleet.client import CallFailed
 from tests.system.conftest import started_api_server
 from tests.system.test_repair import Client
 

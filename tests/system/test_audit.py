@@ -8,10 +8,10 @@ import socket
 from urllib.request import Request
 
 import pytest
-
-from components.boot.audit import policy
 from components.fleet import audit, azure
 from components.fleet.client import CallFailed, opened
+
+from components.boot.audit import policy
 from tests.system.conftest import Servers, started_api_server
 from tests.system.test_blobs import ACCOUNT, start_storage
 

@@ -4,7 +4,6 @@ import time
 from types import SimpleNamespace
 
 import pytest
-
 from components.fleet import cordons, lease, metrics, names, replacement, view
 from components.fleet.actions import Actions
 from components.fleet.client import Api, CallFailed

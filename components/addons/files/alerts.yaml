@@ -142,13 +142,54 @@ groups:
         annotations:
           summary: A gang in {{ $labels.namespace }} has waited {{ $value | humanizeDuration }}, while nodes are idle.
           action: It holds their VMs. Check the pool's max and the quota, or delete the job.
+      - alert: NodeInRepair
+        expr: max by (node, pool, reason, workload) (kilonode_repair_node)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} is in repair for {{ $labels.reason }}. It ran {{ or $labels.workload \"no job\" }}."
+          action: See its Events. Before each restart, its last kernel lines are added to the blob audit/repairs/{{ $labels.node }}.log.
+      - alert: RepairStuck
+        expr: max by (node, pool, reason) (kilonode_repair_node{stuck="true"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A restart and a reimage have not cured {{ $labels.reason }} on {{ $labels.node }}, and its VM may not be to blame.
+          action: It stays cordoned. Mend the cause, or delete the VM with az vmss delete-instances.
+      - alert: RepairOperationFailed
+        expr: sum(increase(kilonode_repair_actions_total{action="OperationFailed"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Repair could not restart, reimage or delete a VM, and tries again every 10 minutes.
+          action: Azure's answer is in kubectl get events --field-selector reason=OperationFailed. Look for a lock or a policy.
+      - alert: UpdateStopped
+        expr: max by (pool) (kilonode_update_stopped)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Updated nodes of the pool {{ $labels.pool }} fail, so no more are updated.
+          action: Correct the last change or take it back, and run an update. If one node alone is at fault, annotate it kilonode/repair=off.
+      # The autoscaler asks for a deleted VM again, and gives it 30 minutes.
+      - alert: NodesMissing
+        expr: max by (scale_set) (kilonode_nodes_missing) > 0
+        for: 45m
+        labels: {severity: warning}
+        annotations:
+          summary: The scale set {{ $labels.scale_set }} is {{ $value }} nodes short of its min.
+          action: Azure may have no VM of this size for you. Its reason is in kubectl events -n kube-system. The autoscaler keeps asking.
+      - alert: HealthCheckBroken
+        expr: max by (pool, check) (kilonode_health_checks_broken)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The health check {{ $labels.check }} cannot run on {{ $value }} nodes of {{ $labels.pool }}, which work on without it.
+          action: The nodes' condition HealthCheckBroken says why.
       - alert: RepairStoodDown
-        expr: max(kilonode_repair_standing_down) == 1
+        expr: max by (pool, reason) (kilonode_repair_nodes_held)
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: So many nodes fail at once that repair deletes no VM.
-          action: Check the control plane, the network and the last change of image. Repair resumes by itself.
+          summary: "{{ $value }} nodes of {{ $labels.pool }} have {{ $labels.reason }} at once, so repair touches none of them."
+          action: Look for what they share, such as a fabric, a zone, an image or a job. Repair resumes by itself.
       - alert: RepairAtLimit
         expr: max(kilonode_repair_nodes_waiting) > 0
         for: 30m
@@ -162,7 +203,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Repair has no leader, so no new GPU node takes a job, no new node serves logs, and no failed node is replaced.
+          summary: Repair has no leader, so no new GPU node takes a job, no new node serves logs, and no failed node is repaired.
           action: Check that etcd takes writes, and see journalctl -u kilonode-repair on an API server.
       - alert: RepairFailing
         expr: sum(rate(kilonode_repair_errors_total[5m])) > 0

@@ -24,7 +24,7 @@ spec:
           env:
             # Without this, systemd's cgroup driver takes a running job's GPUs away at the next daemon-reload.
             - {name: PASS_DEVICE_SPECS, value: "true"}
-            # After any other Xid the plugin withdraws the GPU for good, and repair replaces the node.
+            # After any other Xid the plugin withdraws the GPU for good, and repair restarts the node.
             - {name: DP_DISABLE_HEALTHCHECKS, value: $xids}
             - {name: DEVICE_LIST_STRATEGY, value: $strategy}
           resources:

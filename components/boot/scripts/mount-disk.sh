@@ -1,16 +1,21 @@
 #!/bin/bash
-# mount-disk MOUNTPOINT [--stripe] LINK...: mounts our file system from the disks at or under the links. If none has it,
-# the largest is formatted. With --stripe, the disks of one size that together hold the most are formatted as one.
+# mount-disk MOUNTPOINT [--stripe] [--wipe-unless=FILE] LINK...: mounts our file system from the disks at or under the
+# links. If none has it, the largest is formatted. With --stripe, the disks of one size that together hold the most are
+# formatted as one. With --wipe-unless, a file system of ours is kept only if FILE exists.
 # This script runs on every boot, since Azure may hand back a blank local disk at any of them.
 set -euo pipefail
 shopt -s inherit_errexit
 # shellcheck source=resource-disk.sh
 source /usr/local/lib/kilonode/resource-disk
 
-mountpoint=$1 stripe=
+mountpoint=$1 stripe='' wipe=''
 shift
 if [[ $1 == --stripe ]]; then
   stripe=yes
+  shift
+fi
+if [[ $1 == --wipe-unless=* ]]; then
+  [[ -e ${1#*=} ]] || wipe=yes
   shift
 fi
 label=kilonode
@@ -78,6 +83,13 @@ ours=() members=() by_size=()
 for link in $(disks "$@"); do
   [[ ! $link -ef $mounted ]] || exit 0
   found=$(label_of "$link")
+  if [[ $wipe && ! $mounted && ${found##*:} == "$label" ]]; then
+    echo "wiping $link"
+    # The initramfs may have assembled its array.
+    mdadm --stop --scan || true
+    wipefs --all "$link"
+    found=
+  fi
   case $found in
   "$label") ours+=("$link") ;;
   *":$label") members+=("$link") ;;

@@ -1,0 +1,1 @@
+"""Ships an API server's audit log."""
