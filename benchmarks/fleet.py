@@ -53,7 +53,7 @@ def preload(cluster: Cluster, worker: Machine) -> Iterator[Result]:
     worker.run(f"mount --bind /srv/disk/containerd {baked} && mkdir /srv/disk/blank && sync --file-system /srv/disk")
     size, files = map(int, worker.run(f"du -sb {baked} | cut -f1; find {baked} -type f | wc -l").split())
     began = time.monotonic()
-    worker.run("/usr/local/lib/kilonode/prepare-store /srv/disk/blank")
+    worker.run("/usr/local/lib/kilonode/prepare-store /srv/disk/blank /run/prepared")
     times = [f"{time.monotonic() - began:.1f} s here"]
     times += [f"{size / rate + files / reads:.0f} s from {disk}" for disk, (rate, reads) in DISKS.items()]
     yield f"An image of {len(layer) / 1e6:.0f} MB is {size / 1e6:.0f} MB in {files:,} files: {', '.join(times)}", True
@@ -68,7 +68,7 @@ def one_worker(cluster: Cluster) -> Iterator[Result]:
 
     def written() -> tuple[str, int]:
         """Its last change to the Node, and the bytes that it has sent to a disk."""
-        changes = [each["time"] for each in node()["metadata"]["managedFields"] if each["manager"] == "Python-urllib"]
+        changes = [each["time"] for each in node()["metadata"]["managedFields"] if each["manager"] == "kilonode"]
         own = worker.run("grep ^write_bytes /proc/$(systemctl show --value -p MainPID kilonode-health)/io")
         return max(changes), int(own.split()[1])
 

@@ -1,11 +1,11 @@
 UPSTREAM := $(BIN)/python tests/current/upstream.py
 
 .PHONY: test test-program test-tools test-system test-cluster test-practices test-day-two test-fleet test-current
-.PHONY: test-failures test-image test-issuer test-upgrade test-faults lint bench docs snapshots tables prices
+.PHONY: test-pool test-failures test-image test-issuer test-upgrade test-faults lint bench docs snapshots tables prices
 
 PROGRAM_TESTS := tests/components tests/test_released.py
 FLEET_TESTS := $(addprefix tests/cluster/,test_repair.py test_training.py test_teams.py test_scaling.py test_cloud_controller.py)
-FLEET_TESTS += tests/cluster/test_resizing.py
+POOL_TESTS := tests/cluster/test_fixed_pool.py
 IMAGE_TESTS := $(addprefix tests/cluster/,test_kernel.py test_resource_disk.py)
 DAY_TWO_TESTS := tests/cluster/day_two/test_procedures.py
 
@@ -28,15 +28,18 @@ test-system: .venv/installed-dev
 	$(BIN)/pytest tests/system
 
 ## Boot clusters and run the experiments on them. Needs root; BINARIES=DIR is as for `kilonode rehearse --binaries`
-test-cluster: test-day-two test-fleet test-practices
+test-cluster: test-day-two test-fleet test-pool test-practices
 
 # Its production shape keeps a core busy even at rest, so it comes last, when CI has nothing else left to run.
 test-practices: .venv/installed-dev
-	$(BIN)/pytest tests/cluster $(addprefix --ignore=,tests/cluster/day_two $(FLEET_TESTS) $(IMAGE_TESTS)) --durations=10 \
-	    $(if $(BINARIES),--binaries=$(BINARIES))
+	$(BIN)/pytest tests/cluster $(addprefix --ignore=,tests/cluster/day_two $(FLEET_TESTS) $(POOL_TESTS) $(IMAGE_TESTS)) \
+	    --durations=10 $(if $(BINARIES),--binaries=$(BINARIES))
 
 test-fleet: .venv/installed-dev
 	$(BIN)/pytest $(FLEET_TESTS) --durations=10 $(if $(BINARIES),--binaries=$(BINARIES))
+
+test-pool: .venv/installed-dev
+	$(BIN)/pytest $(POOL_TESTS) --durations=10 $(if $(BINARIES),--binaries=$(BINARIES))
 
 test-day-two: .venv/installed-dev
 	$(BIN)/pytest $(DAY_TWO_TESTS) -k 'not issuer' --durations=10

@@ -153,9 +153,7 @@ class Alerts(Section):
 
 class Repair(Section):
     enabled: bool = Field(default=True, description="Whether failed workers are repaired, and outdated ones updated.")
-    max_per_hour: Count = Field(
-        default=20, ge=1, description="The most VMs restarted, reimaged or deleted in any hour."
-    )
+    max_per_hour: Count = Field(default=20, ge=1, description="The most VMs restarted, reimaged or deleted an hour.")
 
 
 class Image(Section):

@@ -110,6 +110,6 @@ def _names(pem: bytes) -> list[str]:
         raise ValueError("more than one request for extensions")
     if not isinstance(extension.value, x509.SubjectAlternativeName):
         raise ValueError("an extension other than names")
-    kinds = {x509.DNSName: "DNS", x509.IPAddress: "IP"}
+    kinds: dict[type, str] = {x509.DNSName: "DNS", x509.IPAddress: "IP"}
     alternatives = [f"{kinds.get(type(name), 'other')}={name.value}" for name in extension.value]
     return sorted([*(part.rfc4514_string() for part in request.subject), *alternatives])

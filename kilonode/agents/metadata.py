@@ -26,7 +26,8 @@ def login(audience: str) -> dict[str, str]:
     """The header with this VM's token, which instance metadata caches."""
     try:
         query = f"api-version=2018-02-01&client_id={tag('kilonode-identity')}&resource={audience}"
-        return {"Authorization": f"Bearer {read(f'identity/oauth2/token?{query}')['access_token']}"}
+        header = "Authorization", f"Bearer {read(f'identity/oauth2/token?{query}')['access_token']}"
     except CallFailed as error:
         # Without its status: metadata's 404 does not say that a VM is gone.
         raise CallFailed(str(error)) from None
+    return dict([header])

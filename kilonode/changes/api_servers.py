@@ -5,7 +5,7 @@ from typing import Any
 
 from kilonode.changes import flags
 from kilonode.changes.effects import Effect, Harm
-from kilonode.changes.surroundings import Surroundings
+from kilonode.changes.surroundings import Surroundings, repair_switch
 from kilonode.changes.update import Step
 from kilonode.changes.workers import IMAGE, SSH_KEYS
 from kilonode.model.machines import Machine
@@ -97,14 +97,9 @@ def _switches(step: Step) -> Iterator[Effect]:
     if has and not had:
         text = "a running pod with one toleration covered by another can no longer change, so its Job never sees it end"
         yield Effect(Harm.CUTS_OFF, text)
-    old, new = step.sides(_repairs)
+    old, new = step.sides(repair_switch)
     if (old, new) == ("true", "false"):
-        yield Effect(Harm.CUTS_OFF, "turns repair off: a failed worker stays until you remove it")
+        yield Effect(Harm.CUTS_OFF, "turns repair off: a failed worker stays until you remove it, and none is updated")
     elif (old, new) == ("false", "true"):
-        text = "turns repair on: workers that have failed already are cordoned and deleted too, with their pods"
+        text = "turns repair on: workers that have failed already are restarted or deleted too, with their pods"
         yield Effect(Harm.DESTROYS, text)
-
-
-def _repairs(machine: Machine) -> str | None:
-    commands = (command for command in machine.commands if command.name == "kilonode-repair")
-    return next((flag.lower() for command in commands if (flag := command.flag("enabled"))), None)

@@ -11,7 +11,7 @@ from kilonode.changes.update import MACHINE, RUN_COMMAND, SCALE_SET, Step, Updat
 from kilonode.offline.providers.values import changed
 
 # What the other parts of a machine's meaning cover.
-_EXPLAINED = {"tags", "zones", "sku", "virtualMachineProfile", "hardwareProfile", "userData"}
+_EXPLAINED = {"tags", "zones", "sku", "virtualMachineProfile", "hardwareProfile", "userData", "scheduledEventsPolicy"}
 
 
 def of(update: Update) -> list[Effect]:

@@ -32,7 +32,7 @@ def _registry(step: Step, name: str, around: Surroundings) -> Effect:
     if step.op == "create":
         text = f"gives a role to an identity, to pull from the registry {name}"
         if of_workers:
-            return Effect(Harm.CHANGES, f"{text}. Only new workers sign in to it, so pods on running nodes cannot pull")
+            return Effect(Harm.CHANGES, f"{text}. Pods on running nodes cannot pull from it until those are updated")
         return Effect(Harm.ADDS, text)
     if not of_workers:
         return Effect(Harm.CHANGES, f"takes a role from an identity, which can no longer pull from the registry {name}")

@@ -57,6 +57,9 @@ def _updated(step: Step, noun: str, around: Surroundings) -> Iterator[Effect]:
         yield Effect(harm, f"goes from {had} to {some(count, noun)}")
     if reaches:
         yield from _upgrade(step, noun, count or had or 0, around)
+    if noun == "worker":
+        yield from (retagged := list(workers.of_tags(step)))
+        reaches = reaches or bool(retagged)
     if step.changes("zones"):
         yield Effect(Harm.CHANGES, f"puts new {noun}s in other zones, and moves no running one")
     if old_bounds != bounds:
@@ -74,10 +77,10 @@ def _upgrade(step: Step, noun: str, count: int, around: Surroundings) -> Iterato
     elif mode == "Rolling":
         batch = step.sides(lambda machine: machine.batch(count))[1] or 1
         yield Effect(Harm.RESTARTS, f"rolls {some(count, noun)}, {batch if batch > 1 else 'one'} at a time")
+    elif noun == "worker":
+        yield from workers.of_model(step, around)
     else:
         yield Effect(Harm.CHANGES, f"reaches new {noun}s only")
-        if noun == "worker":
-            yield from workers.left_behind(step, around)
     old, new = step.sides(lambda machine: machine.size.gpus)
     if old is not None and new is not None and old != new:
         yield Effect(Harm.CHANGES, f"each new one has {some(new, 'GPU')}, not {old}")

@@ -5,7 +5,9 @@ from functools import cached_property
 from typing import Any
 
 from kilonode.changes import nodes, pods
-from kilonode.changes.update import MACHINE, RUN_COMMAND, Step, Update
+from kilonode.changes.update import MACHINE, RUN_COMMAND, SCALE_SET, Step, Update
+from kilonode.model import clusters
+from kilonode.model.machines import Machine
 from kilonode.model.text import assignments
 from kilonode.offline.providers.values import at, items
 from kilonode.report import Resource
@@ -31,6 +33,11 @@ def script_settings(script: str) -> dict[str, str]:
 
 def is_patch(command: Resource | None) -> bool:
     return "REVISION" in script_settings(str(at(command and command.inputs, "source.script")))
+
+
+def repair_switch(machine: Machine) -> str | None:
+    commands = (command for command in machine.commands if command.name == "kilonode-repair")
+    return next((flag.lower() for command in commands if (flag := command.flag("enabled"))), None)
 
 
 class Surroundings:
@@ -67,6 +74,12 @@ class Surroundings:
             if (new or 0) > (old or 0) and (pool := step.sides(nodes.pool)[1]):
                 found.add(pool)
         return found
+
+    @cached_property
+    def unrepaired(self) -> set[str | None]:
+        """The clusters in which repair is off after the update."""
+        off = (step for step in self.update.all if step.kind == SCALE_SET and step.sides(repair_switch)[1] == "false")
+        return {step.sides(lambda machine: clusters.owner(machine.resource))[1] for step in off}
 
     @cached_property
     def ssh_keys(self) -> set[str]:

@@ -18,6 +18,7 @@ from kilonode.rehearsal.resource_manager import ResourceManager
 from kilonode.rehearsal.sandbox import Sandbox
 from kilonode.rehearsal.scale_sets import ScaleSets
 from kilonode.rehearsal.state import State
+from kilonode.rehearsal.vms import Vms
 
 
 class Cluster:
@@ -34,6 +35,7 @@ class Cluster:
         self.publish()
         sandbox.start("azure", sys.executable, "-m", "kilonode.rehearsal.services", self.azure)
         self.scale_sets = ScaleSets(self)
+        self.vms = Vms(self)
         self.resource_manager = ResourceManager(self)
 
         (inner,) = (r for r in state.of("network:LoadBalancer") if "subnet" in r.each("frontendIPConfigurations")[0])
@@ -68,16 +70,21 @@ class Cluster:
             self.scale_sets.add(spec, index, "Succeeded")
         machine.create(masks.container_files(self.programs, spec.size) | dict(files))
         machine.start()
-        if devices := {key: count for key, count in spec.node_template("resources").items() if "/" in key}:
-            self._advertise(name, devices)
+        self.advertise(machine, spec)
         return machine
 
-    def _advertise(self, name: str, devices: Mapping[str, str]) -> None:
-        """In place of the device plugins."""
+    def advertise(self, machine: Machine, spec: model.Machine) -> None:
+        """In place of the device plugins, after each boot: the kubelet then takes its node's devices away."""
+        if not (devices := {key: count for key, count in spec.node_template("resources").items() if "/" in key}):
+            return
+        boot = machine.run("cat /proc/sys/kernel/random/boot_id").strip()
+        node = f"/api/v1/nodes?fieldSelector=metadata.name={machine.name}"
         self.sandbox.wait(
-            f"{name} to join", lambda: self.api.items(f"/api/v1/nodes?fieldSelector=metadata.name={name}")
+            f"{machine.name} to join",
+            lambda: any(each["status"]["nodeInfo"]["bootID"] == boot for each in self.api.items(node)),
         )
-        self.api.request("PATCH", f"/api/v1/nodes/{name}/status", {"status": {"capacity": devices}})
+        status = {"capacity": devices, "allocatable": devices}
+        self.api.request("PATCH", f"/api/v1/nodes/{machine.name}/status", {"status": status})
 
     def destroy(self, machine: Machine) -> None:
         """Deletes a VM, which may be stopped."""

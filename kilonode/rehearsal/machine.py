@@ -51,17 +51,34 @@ class Machine:
         self.is_on = self.booted = False
         self._crashes: dict[str, set[str]] = defaultdict(set)
         self._restarts: dict[str, int] = {}
-        self.units = [
-            Path(path).name for path in user_data.files if path.startswith("/etc/systemd/system/") and "@" not in path
-        ]
+
+    @property
+    def units(self) -> list[str]:
+        paths = self.user_data.files
+        return [Path(path).name for path in paths if path.startswith("/etc/systemd/system/") and "@" not in path]
 
     def create(self, added: Mapping[str, str]) -> None:
-        for part in ("upper", "work", "root", "disk"):
+        """`added` are files that stand for its hardware, and so outlast a reimage."""
+        self._added = added
+        for part in ("root", "disk"):
             (self._folder / part).mkdir(parents=True)
         self._mirror.mkdir(exist_ok=True)
+        self._make_os_disk()
+        (self._folder / "config.json").write_text(json.dumps(self._container(self._record_console())))
+
+    def reimage(self, image: Path, user_data: UserData) -> None:
+        """Of a stopped machine. As on Azure, it keeps its name, its addresses and its local disk."""
+        self.image, self.user_data = image, user_data
+        self._sandbox.run("umount", self._folder / "root")
+        for part in ("upper", "work"):
+            shutil.rmtree(self._folder / part)
+        self._make_os_disk()
+
+    def _make_os_disk(self) -> None:
+        (self._folder / "work").mkdir()
         seed = {"instance-id": self.name, "local-hostname": self.name}
         files = {
-            **added,
+            **self._added,
             "var/lib/cloud/seed/nocloud/meta-data": json.dumps(seed),
             "var/lib/cloud/seed/nocloud/user-data": self.user_data.text,
         }
@@ -72,7 +89,6 @@ class Machine:
             path.chmod(0o755 if content.startswith("#!") else 0o644)
         layers = f"lowerdir={self.image},upperdir={self._folder}/upper,workdir={self._folder}/work,volatile"
         self._sandbox.run("mount", "-t", "overlay", "-o", layers, "overlay", self._folder / "root")
-        (self._folder / "config.json").write_text(json.dumps(self._container(self._record_console())))
 
     def _record_console(self) -> str:
         """Returns the path of a terminal. The recorder holds its other end open too, or it would stop at each close."""

@@ -51,7 +51,7 @@ IMAGE_FILES = {
 CONTAINER_FILES = {
     INIT: File(
         content=(FILES / "init.sh").read_text(),
-        effect="starts systemd with /dev/kmsg empty, and with every sysctl read-only but the machine's own net.*",
+        effect="starts systemd with a boot id of its own, /dev/kmsg empty, and every sysctl read-only but its net.*",
     ),
     "usr/local/sbin/runc": File(
         content=(FILES / "runc.sh").read_text(),
@@ -73,18 +73,25 @@ CONTAINER_FILES = {
     },
 }
 NVIDIA_SMI = "var/lib/rehearsal/nvidia-smi"
-"""What nvidia-smi prints."""
+"""What nvidia-smi prints of the GPUs. The files with .remaps and .nvlinks added have its other answers."""
 GPU_FILES = {
-    "usr/bin/nvidia-smi": File(content=f"#!/bin/sh\ncat /{NVIDIA_SMI}\n", effect=f"prints /{NVIDIA_SMI} on a GPU node"),
+    "usr/bin/nvidia-smi": File(
+        content=f"#!/bin/sh\ncase $1 in *remap*) end=.remaps ;; nvlink) end=.nvlinks ;; esac\ncat /{NVIDIA_SMI}$end\n",
+        effect=f"prints /{NVIDIA_SMI} on a GPU node. There is no libcuda, so the check of CUDA cannot run",
+    ),
     "usr/bin/nvidia-container-runtime": File(
         content='#!/bin/sh\nexec /usr/local/sbin/runc "$@"\n', effect="is plain runc on a GPU node"
     ),
 }
-PORTS = "var/lib/rehearsal/infiniband"
+PORTS, _PCI = "var/lib/rehearsal/infiniband", "var/lib/rehearsal/pci"
 INFINIBAND_FILES = {
     "etc/systemd/system/kilonode-health.service.d/ports.conf": File(
-        content=f"[Service]\nTemporaryFileSystem=/sys/class\nBindReadOnlyPaths=/{PORTS}:/sys/class/infiniband\n",
-        effect=f"shows the health service /{PORTS} as the InfiniBand ports",
+        content="[Unit]\nWants=nvidia-fabricmanager.service\n[Service]\nTemporaryFileSystem=/sys/class /sys/bus\n"
+        f"BindReadOnlyPaths=/{PORTS}:/sys/class/infiniband /{_PCI}:/sys/bus/pci/devices\n",
+        effect=f"shows the health service /{PORTS} as the InfiniBand ports, and an NVSwitch",
+    ),
+    "usr/lib/systemd/system/nvidia-fabricmanager.service": File(
+        content="[Service]\nExecStart=sleep infinity\n", effect="only sleeps"
     ),
     **{
         f"usr/local/share/nccl/{name}-topo.xml": File(content=f"{name}\n", effect="holds only its name")
@@ -109,7 +116,12 @@ def container_files(programs: Programs, size: Size) -> dict[str, str]:
     files |= {path: file.content for path, file in added.items()}
     for port in (f"{PORTS}/mlx5_{index}/ports/1" for index in range(size.infiniband_ports)):
         files |= {f"{port}/link_layer": "InfiniBand\n", f"{port}/state": "4: ACTIVE\n"}
-    return files | ({NVIDIA_SMI: "".join(f"{index}, 0\n" for index in range(size.gpus))} if size.gpus else {})
+        files[f"{port}/rate"] = f"{size.infiniband_rate or 200} Gb/sec (4X)\n"
+        files |= {f"{_PCI}/switch/vendor": "0x10de\n", f"{_PCI}/switch/class": "0x068000\n"}
+    if size.gpus:
+        rows = {"": "{}, 0\n", ".remaps": "No, No\n", ".nvlinks": "GPU {}: NVIDIA\n\t Link 0: 26.562 GB/s\n"}
+        files |= {NVIDIA_SMI + end: "".join(map(row.format, range(size.gpus))) for end, row in rows.items()}
+    return files
 
 
 def described(programs: Programs) -> Iterator[str]:

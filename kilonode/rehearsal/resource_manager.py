@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import ssl
 import time
 from collections import Counter
@@ -40,6 +41,7 @@ class ResourceManager:
         self._cluster, self._sets = cluster, cluster.scale_sets
         self._operations: list[Future[None]] = []
         self._buckets: dict[str, float] = {}
+        self._signature = secrets.token_hex()
         self.throttled_until = 0.0
         """By the monotonic clock."""
         self.calls: Counter[tuple[str, str, int]] = Counter()
@@ -66,6 +68,9 @@ class ResourceManager:
         if path == "/metadata/endpoints":
             audiences = {"audiences": ["https://management.azure.com/"]}
             return 200, [{"name": "AzurePublicCloud", "resourceManager": _URL, "authentication": audiences}], {}
+        if path.startswith("/consoles/") and query.get("sig") == self._signature:
+            # A page blob.
+            return 200, self._cluster.machines[path.rpartition("/")[2]].console.read_bytes() + bytes(512), {}
         if "api-version" not in query:
             raise Refused(400, "MissingApiVersionParameter", "The api-version query parameter is required")
         if time.monotonic() < self.throttled_until:
@@ -83,9 +88,9 @@ class ResourceManager:
         if not services.may_use(self._cluster.azure, authorization, "management", found[1]):
             raise Refused(403, "AuthorizationFailed", f"The client has no authorization over {found[1]}")
         sets = {
-            spec.name: spec
-            for spec in self._cluster.state.machines.values()
-            if spec.name in self._sets.created and spec.resource.outputs["id"].lower().startswith(f"{found[1]}/")
+            name: spec
+            for name, spec in list(self._sets.created.items())
+            if spec.resource.outputs["id"].lower().startswith(f"{found[1]}/")
         }
         match method, found[2].split("/"):
             case "GET", ["virtualmachines"]:
@@ -98,9 +103,23 @@ class ResourceManager:
 
     def _of_set(self, spec: model.Machine, call: list[str], query: dict[str, str], body: Any) -> Answer:
         members, expanded = self._sets.instances[spec.name], query.get("$expand", "").lower() == "instanceview"
-        if call in (["PUT"], ["PATCH"], ["POST", "delete"]):
+        if call in (["PUT"], ["PATCH"], ["POST", "delete"], ["POST", "manualupgrade"]):
             self._charge(spec.name)
         match call:
+            case ["POST", "virtualmachines", index, "restart" | "reimage" as verb] if int(index) in members:
+                self._charge(f"{spec.name}_{index}")
+                return 202, None, self._started(self._cluster.vms.operate(verb, spec, [members[int(index)]]))
+            case ["POST", "restart" | "reimage" | "manualupgrade" as verb]:
+                # With no list, the first two take every VM of the set.
+                listed = (body or {}).get("instanceIds")
+                if not listed and verb == "manualupgrade":
+                    raise Refused(400, "InvalidParameter", "Required parameter 'instanceIds' is missing")
+                instances = self._sets.find(spec, [int(each) for each in listed or members])
+                return 202, None, self._started(self._cluster.vms.operate(verb, spec, instances))
+            case ["POST", "virtualmachines", index, "retrievebootdiagnosticsdata"] if int(index) in members:
+                name = members[int(index)].name
+                link = {"serialConsoleLogBlobUri": f"{_URL}/consoles/{name}?sig={self._signature}"}
+                return 200, link if name in self._cluster.machines else {}, {}
             case ["DELETE", "virtualmachines", index] if int(index) in members:
                 return 202, None, self._started(self._sets.delete(spec, [int(index)]))
             case ["GET"]:
@@ -138,11 +157,11 @@ class ResourceManager:
         return {"id": f"{vm}/networkInterfaces/primary", "name": "primary", "properties": properties}
 
     def _charge(self, name: str) -> None:
-        """Each set has a bucket of writes. This is when it will be full again."""
+        """Each set and each VM has a bucket of writes. This is when it will be full again."""
         now = time.monotonic()
         full = max(self._buckets.get(name, now), now) + _SECONDS_PER_WRITE
         if full - now > _WRITES * _SECONDS_PER_WRITE:
-            raise Refused(429, "TooManyRequests", f"The scale set {name} has had too many writes")
+            raise Refused(429, "TooManyRequests", f"{name} has had too many writes")
         self._buckets[name] = full
 
     def _set(self, spec: model.Machine, state: str = "Succeeded") -> dict[str, Any]:
@@ -199,6 +218,7 @@ def _instance(spec: model.Machine, instance: Instance, expanded: bool) -> dict[s
         "sku": {"name": spec.size.name},
         "properties": {
             "provisioningState": instance.state,
+            "latestModelApplied": instance.spec.profile() == spec.profile(),
             "osProfile": {"computerName": instance.name.upper()},
             "networkProfile": {"networkInterfaces": [{"id": f"{'/'.join(parts)}/networkInterfaces/primary"}]},
             **view,
@@ -221,7 +241,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
         authorization = self.headers.get("Authorization", "")
         status, content, headers = self.server.manager.answer(self.command, self.path, authorization, body)
-        data = b"" if content is None else json.dumps(content).encode()
+        data = content or b"" if isinstance(content, bytes | None) else json.dumps(content).encode()
         self.send_response_only(status)
         for name, value in {"Content-Type": "application/json", "Content-Length": str(len(data)), **headers}.items():
             self.send_header(name, value)

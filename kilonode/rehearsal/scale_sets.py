@@ -25,6 +25,8 @@ class Refused(Exception):
 class Instance:
     index: int
     name: str
+    spec: model.Machine
+    """Its own model: its set's as of its creation or its last upgrade."""
     state: str = "Creating"
 
 
@@ -34,7 +36,8 @@ class ScaleSets:
         self._lock, self._threads = threading.Lock(), ThreadPoolExecutor(32)
         self._next: dict[str, int] = defaultdict(int)
         self.instances: dict[str, dict[int, Instance]] = defaultdict(dict)
-        self.created: set[str] = set()
+        self.created: dict[str, model.Machine] = {}
+        """Each set's model, as last written."""
         self.deleted: list[str] = []
         """The name of each VM whose deletion was asked for."""
         self.most_real = 4
@@ -45,22 +48,31 @@ class ScaleSets:
         """By set. A larger capacity is refused at once."""
         self.available: dict[str, int] = {}
         """By set. Any more VMs are accepted, and then fail, as when a region has run out."""
+        self.is_locked = False
+        """As by a lock that forbids deletions."""
 
     def create(self, spec: model.Machine, capacity: int) -> None:
         """Whoever calls this boots its first VMs."""
         for index in range(capacity):
             self.add(spec, index, "Succeeded")
-        self.created.add(spec.name)
+        self.created[spec.name] = spec
 
     def add(self, spec: model.Machine, index: int, state: str) -> Instance:
         self._next[spec.name] = max(self._next[spec.name], index + 1)
-        return self.instances[spec.name].setdefault(index, Instance(index, records.computer_name(spec, index), state))
+        instance = Instance(index, records.computer_name(spec, index), spec, state)
+        return self.instances[spec.name].setdefault(index, instance)
 
     def discard(self, name: str) -> None:
         for members in list(self.instances.values()):
             for instance in list(members.values()):
                 if instance.name == name:
                     del members[instance.index]
+
+    def find(self, spec: model.Machine, indexes: list[int]) -> list[Instance]:
+        members = self.instances[spec.name]
+        if unknown := set(indexes) - set(members):
+            raise Refused(400, "InvalidParameter", f"The instance ids {sorted(unknown)} are not active")
+        return [members[index] for index in indexes]
 
     def kept(self, spec: model.Machine) -> list[Instance]:
         """Those that the set's capacity counts."""
@@ -80,19 +92,18 @@ class ScaleSets:
             new = [self.add(spec, self._next[spec.name], "Creating") for _ in range(capacity - len(kept))]
         room = max(self.available.get(spec.name, capacity) - sum(each.state != "Failed" for each in kept), 0)
         real = max(self.most_real - sum(each.name in self._cluster.machines for each in kept), 0)
-        return self._later(lambda: self._create(spec, new[:room][:real], new[:room][real:], new[room:]))
+        return self.later(lambda: self._create(spec, new[:room][:real], new[:room][real:], new[room:]))
 
     def delete(self, spec: model.Machine, indexes: list[int]) -> Future[None]:
-        members = self.instances[spec.name]
-        if unknown := set(indexes) - set(members):
-            raise Refused(400, "InvalidParameter", f"The instance ids {sorted(unknown)} are not active")
-        going = [members[index] for index in indexes if members[index].state != "Deleting"]
+        if self.is_locked:
+            raise Refused(409, "ScopeLocked", "The scope cannot perform delete operation because it is locked")
+        going = [instance for instance in self.find(spec, indexes) if instance.state != "Deleting"]
         for instance in going:
             instance.state = "Deleting"
             self.deleted.append(instance.name)
-        return self._later(lambda: self._destroy(going))
+        return self.later(lambda: self._destroy(going))
 
-    def _later(self, work: Callable[[], None]) -> Future[None]:
+    def later(self, work: Callable[[], None]) -> Future[None]:
         def run() -> None:
             time.sleep(self.delay)
             work()

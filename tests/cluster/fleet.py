@@ -1,15 +1,13 @@
 """Faults that are put into workers, and jobs that run on them."""
 
-import json
 from contextlib import contextmanager
 
-from kilonode.rehearsal import services
 from kilonode.rehearsal.api import ApiError, is_ready
 from kilonode.rehearsal.smoke import server_pod
 from tests.cluster.control_plane import eventually
 
 UNIT = "/etc/systemd/system/kilonode-repair.service"
-DEAD_SECONDS, GRACE_SECONDS = 20, 8
+DEAD_SECONDS, GRACE_SECONDS, BOOT_SECONDS = 20, 8, 300
 
 
 def add_flags(machine, service, flags):
@@ -18,23 +16,30 @@ def add_flags(machine, service, flags):
 
 
 def hurry_repair(cluster):
+    flags = f"--dead-seconds={DEAD_SECONDS} --grace-seconds={GRACE_SECONDS} --boot-seconds={BOOT_SECONDS}"
     for server in cluster.running("kube-apiserver"):
-        add_flags(server, "kilonode-repair", f"--dead-seconds={DEAD_SECONDS} --grace-seconds={GRACE_SECONDS}")
+        add_flags(server, "kilonode-repair", flags)
 
 
 def log_xid(machine, code):
-    record = f"4,1207,88123456,-;NVRM: Xid (PCI:0001:00:00): {code}, pid=7, name=python, injected\n"
-    machine.run("cat >> /run/rehearsal/kmsg", stdin=record)
+    machine.run(logging(code))
 
 
-def announce(cluster, machine=None, kind="Reboot"):
-    """Has Azure schedule an event for the machine, or for none."""
-    events = []
-    if machine:
-        prefix, index = machine.name[:-7], int(machine.name[-6:], 36)
-        event = {"EventId": "1", "EventType": kind, "EventStatus": "Scheduled", "Resources": [f"{prefix}_{index}"]}
-        events = [event | {"NotBefore": "Mon, 19 Sep 2033 18:29:47 GMT"}]
-    services.write(cluster.azure / "events.json", json.dumps({"DocumentIncarnation": 1, "Events": events}).encode())
+def logging(code):
+    """The commands with which the kernel reports an Xid."""
+    line = f"NVRM: Xid (PCI:0001:00:00): {code}, pid=7, name=python, injected"
+    return f"echo '{line}' > /dev/console; echo '4,1207,88123456,-;{line}' >> /run/rehearsal/kmsg"
+
+
+def asked(cluster, machine):
+    """What Azure was asked to do to it, short of its deletion."""
+    return [call for call, name in cluster.vms.asked if name == machine.name]
+
+
+def is_at_work(cluster, name):
+    found = node(cluster, name)
+    is_closed = found["spec"].get("unschedulable") or "preflight" in str(found["spec"].get("taints"))
+    return is_ready(found) and not is_closed
 
 
 @contextmanager

@@ -47,4 +47,5 @@ def await_firing(cluster, alert, meanwhile=lambda: None):
         return next((each["annotations"]["summary"] for each in alerts if each["labels"]["alertname"] == alert), None)
 
     eventually(cluster, f"{alert} to fire", firing)
-    print(eventually(cluster, f"{alert} to reach Alertmanager", received))
+    print(summary := eventually(cluster, f"{alert} to reach Alertmanager", received))
+    return summary

@@ -1,6 +1,7 @@
-"""The health service and repair on real machines, up to the VM's deletion. Every fault of a GPU is injected."""
+"""The health service and repair on real machines. Every fault of a GPU is injected."""
 
 import json
+import re
 import time
 from itertools import count
 from pathlib import Path
@@ -35,6 +36,7 @@ def cluster(watched):
 @pytest.fixture
 def namespace(cluster):
     cluster.scale_sets.deleted.clear()
+    cluster.vms.asked.clear()
     with scratch_namespace(cluster) as name:
         yield name
 
@@ -47,23 +49,44 @@ def gpu_node(cluster):
     return next(iter(cluster.sets["gpu-0"]), None) or boot(cluster)
 
 
+def await_condition(cluster, machine, kind):
+    def message():
+        conditions = fleet.node(cluster, machine.name)["status"]["conditions"]
+        return next((each["message"] for each in conditions if (each["type"], each["status"]) == (kind, "True")), None)
+
+    return eventually(cluster, kind, message)
+
+
+def await_back(cluster, machine, times):
+    def back():
+        return [reason for reason, _ in fleet.events(cluster, machine.name)].count("Uncordoned") == times
+
+    cluster.sandbox.wait(f"{machine.name} to be back", lambda: back() and fleet.is_at_work(cluster, machine.name), 600)
+
+
 def await_gone(cluster, machine):
     eventually(cluster, f"{machine.name} to go", lambda: not fleet.node(cluster, machine.name))
     assert cluster.scale_sets.deleted == [machine.name] and machine.name not in cluster.machines
 
 
-def test_a_node_that_fails_its_preflight_never_runs_a_job_and_is_deleted(cluster, namespace):
+def test_a_node_that_fails_its_preflight_never_runs_a_job_and_goes_once_another_passes(cluster, namespace):
     fleet.submit(cluster, namespace, "train", "gpu", GPU)
-    faulty = boot(cluster, {masks.NVIDIA_SMI: "No devices were found\n"})
-    fleet.add_flags(faulty, "kilonode-health", "--preflight-seconds=1")
+    faulty = boot(cluster, {f"{masks.NVIDIA_SMI}.remaps": "No, Yes\n"})
     assert PREFLIGHT_TAINT in [taint["key"] for taint in fleet.node(cluster, faulty.name)["spec"]["taints"]]
-    await_gone(cluster, faulty)
-    assert fleet.events(cluster, faulty.name)[:2] == [("Cordoned", "GpuLost"), ("DeletingVM", "GpuLost")]
+    # Until then the image might be at fault, and a restart would come first.
+    cluster.kubectl("annotate", "node", faulty.name, "kilonode/repair=off")
+    fleet.add_flags(faulty, "kilonode-health", "--preflight-seconds=1")
+    eventually(cluster, "its verdict", lambda: "RowRemapFailed" in str(fleet.node(cluster, faulty.name)))
     assert [pod["spec"].get("nodeName") for pod in fleet.pods_of(cluster, namespace, "train")] == [None]
 
     sound = boot(cluster)
     assert fleet.await_running(cluster, namespace, "train") == [sound.name]
+    cluster.kubectl("annotate", "node", faulty.name, "kilonode/repair-")
+    await_gone(cluster, faulty)
+    assert fleet.events(cluster, faulty.name)[:2] == [("Cordoned", "RowRemapFailed"), ("DeletingVM", "RowRemapFailed")]
     assert [reason for reason, _ in fleet.events(cluster, sound.name)] == ["PreflightPassed"]
+    # The rehearsal has no libcuda.
+    assert "libcuda" in await_condition(cluster, sound, "HealthCheckBroken")
     assert fleet.finish(cluster, namespace, "train") == 0
 
 
@@ -74,9 +97,9 @@ def test_xid_13_changes_nothing_and_a_reboot_cordons_until_azure_calls_it_off(cl
     fleet.log_xid(machine, 13)
     # The service reads the log each second, and so before it next asks Azure.
     time.sleep(2)
-    fleet.announce(cluster, machine)
+    cluster.vms.announce(machine.name, "Reboot")
     fleet.await_event(cluster, machine.name, "Cordoned")
-    fleet.announce(cluster)
+    cluster.vms.announce(machine.name, None)
     fleet.await_event(cluster, machine.name, "Uncordoned")
     assert fleet.events(cluster, machine.name)[1:] == [("Cordoned", "Reboot"), ("Uncordoned", "The problem is gone")]
     assert not fleet.events(cluster, cluster.sets["cpu-0"][0].name)
@@ -101,17 +124,34 @@ def test_prometheus_knows_the_fleet_and_answers_every_query_of_the_dashboard(clu
     await_firing(cluster, "AutoscalerHalted")
 
 
-def test_with_half_the_workers_cut_off_no_vm_is_deleted_and_an_alert_fires(cluster, namespace):
-    half = [gpu_node(cluster), *cluster.sets["cpu-0"]]
-    spare = cluster.simulate(cluster.state.machines["cpu-0"], 1)
+def test_with_a_whole_zone_cut_off_no_pod_is_evicted_and_an_alert_fires(cluster, namespace):
+    zone = [gpu_node(cluster), *cluster.sets["cpu-0"]]
+    for machine in zone:
+        cluster.kubectl("label", "node", machine.name, "topology.kubernetes.io/zone=far", "--overwrite")
+    fleet.submit(cluster, namespace, "train", "gpu", GPU)
+    # It shows that Kubernetes does evict there, when a pod's toleration ends.
+    brief = [
+        {"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 1}
+    ]
+    fleet.submit(cluster, namespace, "control", "cpu", {}, tolerations=brief)
+    for job in ("train", "control"):
+        fleet.await_running(cluster, namespace, job)
+
+    def evicted(job):
+        return any("deletionTimestamp" in pod["metadata"] for pod in fleet.pods_of(cluster, namespace, job))
+
     await_quiet(cluster, "RepairStoodDown", "kilonode_repair_leader")
-    with fleet.cut_off(cluster, half):
-        await_firing(cluster, "RepairStoodDown")
+    with fleet.cut_off(cluster, zone):
+        assert "NotReady" in await_firing(cluster, "RepairStoodDown")
+        eventually(cluster, "the control's eviction", lambda: evicted("control"))
         time.sleep(fleet.DEAD_SECONDS)
-    eventually(cluster, "their return", lambda: all(is_ready(fleet.node(cluster, each.name)) for each in half))
+    eventually(cluster, "their return", lambda: all(is_ready(fleet.node(cluster, each.name)) for each in zone))
     fleet.await_event(cluster, "kilonode-repair", "Resumed")
-    cluster.dismiss(spare)
-    assert cluster.scale_sets.deleted == []
+    (pod,) = fleet.pods_of(cluster, namespace, "train")
+    assert {each.get("tolerationSeconds") for each in pod["spec"]["tolerations"]} == {None, 30 * 86400}
+    assert (evicted("train"), cluster.vms.asked, cluster.scale_sets.deleted) == (False, [], [])
+    fleet.await_running(cluster, namespace, "train")
+    assert fleet.finish(cluster, namespace, "train") == 0
 
 
 def test_with_etcd_refusing_writes_no_vm_is_deleted_and_an_alert_fires(cluster, namespace):
@@ -123,35 +163,43 @@ def test_with_etcd_refusing_writes_no_vm_is_deleted_and_an_alert_fires(cluster, 
     assert cluster.scale_sets.deleted == []
 
 
-def test_a_scheduled_reboot_lets_the_job_finish_and_then_the_vm_goes(cluster, namespace):
+def test_a_killed_machine_is_restarted(cluster, namespace):
     machine = gpu_node(cluster)
-    fleet.submit(cluster, namespace, "train", "gpu", GPU)
-    fleet.await_running(cluster, namespace, "train")
-    fleet.announce(cluster, machine)
-    eventually(cluster, "a cordon", lambda: fleet.node(cluster, machine.name)["spec"].get("unschedulable"))
-    time.sleep(fleet.DEAD_SECONDS + 2 * fleet.GRACE_SECONDS)
-    assert cluster.scale_sets.deleted == []
-    assert fleet.finish(cluster, namespace, "train") == 0
-    await_gone(cluster, machine)
-    fleet.announce(cluster)
-
-
-def test_xid_79_evicts_and_deletes_the_vm_though_azure_throttles(cluster, namespace):
-    machine = gpu_node(cluster)
-    fleet.submit(cluster, namespace, "train", "gpu", GPU)
-    fleet.await_running(cluster, namespace, "train")
-    cluster.resource_manager.throttled_until = time.monotonic() + 10
-    fleet.log_xid(machine, 79)
-    await_gone(cluster, machine)
-    steps = [(step, "Xid79") for step in ("Cordoned", "DeletingVM")]
-    assert [each for each in fleet.events(cluster, machine.name) if each[1] == "Xid79"] == steps
-    assert "Evicted" in dict(fleet.events(cluster, machine.name))
-    assert sum(calls for (*_, status), calls in cluster.resource_manager.calls.items() if status == 429) == 1
-
-
-def test_a_killed_machine_loses_its_vm_and_its_node(cluster, namespace):
-    machine = gpu_node(cluster)
-    fleet.await_event(cluster, machine.name, "PreflightPassed")
+    before = len(fleet.events(cluster, machine.name))
     machine.kill()
+    await_back(cluster, machine, 2)
+    assert fleet.events(cluster, machine.name)[before:][:2] == [("Cordoned", "NotReady"), ("RestartingVM", "NotReady")]
+    assert (fleet.asked(cluster, machine), cluster.scale_sets.deleted) == (["restart"], [])
+
+
+def test_xid_119_ends_in_the_same_vm_at_work_and_a_second_in_a_new_vm_though_azure_refuses(cluster, namespace):
+    machine, sets = gpu_node(cluster), cluster.scale_sets
+    before = len(fleet.events(cluster, machine.name))
+    fleet.submit(cluster, namespace, "train", "gpu", GPU, retries=2)
+    fleet.await_running(cluster, namespace, "train")
+    cluster.vms.failing, cluster.resource_manager.throttled_until = True, time.monotonic() + 10
+    fleet.log_xid(machine, 119)
+    fleet.await_event(cluster, machine.name, "OperationFailed")
+    cluster.vms.failing = False
+    summary = f"{machine.name} is in repair for Xid119. It ran {namespace}/train."
+    eventually(cluster, "its alert", lambda: await_firing(cluster, "NodeInRepair") == summary)
+    await_back(cluster, machine, 3)
+    assert fleet.await_running(cluster, namespace, "train") == [machine.name] and sets.deleted == []
+    steps = [reason for reason, _ in fleet.events(cluster, machine.name)[before:] if reason != "PreflightPassed"]
+    assert steps == ["Cordoned", "Evicted", "RestartingVM", "OperationFailed", "RestartingVM", "Uncordoned"]
+    # It waits as long as Azure asks.
+    assert sum(calls for (*_, status), calls in cluster.resource_manager.calls.items() if status == 429) <= 2
+
+    sets.is_locked = True
+    fleet.log_xid(machine, 119)
+    eventually(cluster, "a refusal", lambda: "ScopeLocked" in cluster.kubectl("events", f"--for=node/{machine.name}"))
+    await_firing(cluster, "RepairOperationFailed")
+    sets.is_locked = False
     await_gone(cluster, machine)
-    assert fleet.events(cluster, machine.name)[1] == ("DeletingVM", "NotReady")
+    (log,) = cluster.azure.glob(f"blobs/*/audit/repairs/{machine.name}.log")
+    assert re.search(rf"(?s)DeletingVM Xid119.*{namespace}/train.*NVRM: Xid \S+ 119", log.read_text())
+
+    # The autoscaler has no package, and test_scaling.py has its part.
+    sets.resize(cluster.state.machines["gpu-0"], 1).result()
+    assert fleet.await_running(cluster, namespace, "train", besides=[machine.name]) == [gpu_node(cluster).name]
+    assert fleet.finish(cluster, namespace, "train") == 2

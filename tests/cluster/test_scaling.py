@@ -92,13 +92,19 @@ def test_no_pod_is_evicted_however_little_it_asks_for_and_empty_nodes_still_go(c
     await_empty(cluster, "gpu-0", "cpu-0")
 
 
-def test_xid_79_and_then_a_killed_machine_each_end_in_a_new_node(cluster, namespace):
+def test_xid_119_ends_in_the_same_vm_and_a_second_in_a_new_one(cluster, namespace):
     fleet.submit(cluster, namespace, "train", "gpu", GPU, retries=5)
-    hosts = fleet.await_running(cluster, namespace, "train")
-    for fault in (lambda machine: fleet.log_xid(machine, 79), lambda machine: machine.kill()):
-        fault(cluster.machines[hosts[-1]])
-        hosts += fleet.await_running(cluster, namespace, "train", besides=hosts)
-        fleet.await_event(cluster, hosts[-2], "DeletedNode")
+    (host,) = fleet.await_running(cluster, namespace, "train")
+    # Or the autoscaler would move the job to a second VM, and then remove the first.
+    cluster.scale_sets.quota["gpu-0"] = 1
+    cluster.kubectl("annotate", "node", host, "cluster-autoscaler.kubernetes.io/scale-down-disabled=true")
+    fleet.log_xid(cluster.machines[host], 119)
+    fleet.await_event(cluster, host, "Uncordoned")
+    assert fleet.await_running(cluster, namespace, "train") == [host]
+    fleet.log_xid(cluster.machines[host], 119)
+    fleet.await_event(cluster, host, "DeletedNode")
+    fleet.await_running(cluster, namespace, "train", besides=[host])
+    cluster.scale_sets.quota.clear()
     fleet.finish(cluster, namespace, "train")
     await_empty(cluster, "gpu-0")
 

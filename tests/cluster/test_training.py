@@ -65,7 +65,9 @@ def free_room(cluster):
     return {name: int(room) for name, room in map(str.split, printed.splitlines())}
 
 
-def test_a_node_names_its_fabric_waits_for_its_ports_and_gives_a_pod_nccls_topology(cluster, namespace):
+def test_a_node_names_its_fabric_waits_for_its_ports_and_its_nvswitch_and_gives_a_pod_nccls_topology(
+    cluster, namespace
+):
     state = f"{masks.PORTS}/mlx5_7/ports/1/state"
     machine = cluster.boot(cluster.state.machines["h100-1"], 0, {state: "1: DOWN\n"})
     fleet.submit(cluster, namespace, "train", "h100", WHOLE_NODE)
@@ -75,7 +77,10 @@ def test_a_node_names_its_fabric_waits_for_its_ports_and_gives_a_pod_nccls_topol
     assert node["metadata"]["labels"]["kilonode/fabric"] == "h100-1"
     assert PREFLIGHT_TAINT in [taint["key"] for taint in node["spec"]["taints"]]
 
-    machine.run(f"echo '4: ACTIVE' > /{state}")
+    machine.run(f"systemctl stop nvidia-fabricmanager; echo '4: ACTIVE' > /{state}")
+    time.sleep(12)
+    assert not fleet.is_at_work(cluster, machine.name)
+    machine.run("systemctl start nvidia-fabricmanager")
     assert fleet.await_running(cluster, namespace, "train") == [machine.name]
     script = "busybox cat $NCCL_TOPO_FILE; echo $NCCL_IB_PCI_RELAXED_ORDERING $(ulimit -n)"
     printed = cluster.kubectl("exec", "job/train", f"-n={namespace}", "--", "busybox", "sh", "-c", script).split()
@@ -201,7 +206,7 @@ def test_notice_of_an_eviction_reaches_the_job_as_a_graceful_stop(cluster, names
     assert spot in fleet.node(cluster, worker.name)["spec"]["taints"]
     script = "trap 'busybox sleep 10; exit 7' TERM; while true; do busybox sleep 1; done"
     path = start(cluster, namespace, "train", worker, command=["busybox", "sh", "-c", script], readinessProbe=None)
-    fleet.announce(cluster, worker, "Preempt")
+    cluster.vms.announce(worker.name, "Preempt")
     eventually(cluster, "the pod to end", lambda: cluster.api.get(path)["status"]["phase"] != "Running")
     status = cluster.api.get(path)["status"]
     assert (status["phase"], status["containerStatuses"][0]["state"]["terminated"]["exitCode"]) == ("Failed", 7)

@@ -58,6 +58,7 @@ SCALING, BACKOFF = (
 )
 SHIPPED, PENDING = "kilonode_audit_shipped_timestamp_seconds", "kilonode_certificate_pending_seconds"
 DENIED = 'kilonode_repair_actions_total{action="DeniedCertificate"}'
+FAILED, STUCK = DENIED.replace("DeniedCertificate", "OperationFailed"), 'kilonode_repair_node{stuck="true"}'
 HEALTHY = up("apiserver", 5) | up("coredns", 2) | up("node-exporter", 20)
 HEALTHY |= {SCALING: "0+60x30", "kilonode_repair_leader": "1+0x30"}
 
@@ -103,8 +104,18 @@ CASES = [
     ("GangStuck", waiting_gang("gpu"), waiting_gang("system")),
     (
         "RepairStoodDown",
-        {"kilonode_repair_standing_down": "0+0x26 1+0x3"},
-        {"kilonode_repair_standing_down": "0+0x29 1"},
+        {"kilonode_repair_nodes_held": "_x27 100+0x3"},
+        {"kilonode_repair_nodes_held": "_x30 100"},
+    ),
+    ("NodeInRepair", {'kilonode_repair_node{node="a"}': "_x30 1"}, {'kilonode_repair_node{node="a"}': "1+0x20 stale"}),
+    ("RepairStuck", {STUCK: "1+0x30"}, {STUCK.replace("true", "false"): "1+0x30"}),
+    ("RepairOperationFailed", {FAILED: "0+0x10 1+0x19"}, {FAILED: "1+0x30", DENIED: "0+1x30"}),
+    ("UpdateStopped", {"kilonode_update_stopped": "1+0x30"}, {"kilonode_update_stopped": "_x30 1"}),
+    ("NodesMissing", {"kilonode_nodes_missing": "1+0x30"}, {"kilonode_nodes_missing": "0+0x5 1+0x24"}),
+    (
+        "HealthCheckBroken",
+        {"kilonode_health_checks_broken": "2+0x30"},
+        {"kilonode_health_checks_broken": "_x20 2+0x10"},
     ),
     ("RepairAtLimit", {"kilonode_repair_nodes_waiting": "2+0x30"}, {"kilonode_repair_nodes_waiting": "0+0x9 2+0x20"}),
     ("RepairDown", {"kilonode_repair_leader": "0+0x30"}, {"kilonode_repair_leader": "1+0x28 0 0"}),

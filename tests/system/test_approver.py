@@ -6,14 +6,14 @@ from ipaddress import ip_address
 from types import SimpleNamespace
 
 import pytest
-from components.fleet import approver, view
-from components.fleet.actions import Actions
-from components.fleet.client import CallFailed
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from components.addons.objects import render
+from kilonode.agents import approver
+from kilonode.agents.client import CallFailed
+from kilonode.agents.events import Events
 from tests.system.conftest import started_api_server
 from tests.system.test_repair import Client
 
@@ -39,9 +39,9 @@ class Leader:
 
     def __init__(self, api):
         self.now, self.lists, self.azure_is_down = time.time(), 0, False
-        self.client = Client(SimpleNamespace(call=lambda *args, **more: api.call(*args, token="repair", **more)))
-        self.actions = Actions(self.client)
-        self.approver = approver.Approver(self.client, self, self.actions)
+        self.client = Client(api, "repair")
+        self.events = Events(self.client)
+        self.approver = approver.Approver(self.client, self, self.events)
 
     def addresses(self, name):
         self.lists += 1
@@ -54,7 +54,7 @@ class Leader:
 
     def after(self, seconds, requests=None):
         self.now += seconds
-        nodes = map(view.node, self.client.call("GET", "/api/v1/nodes")["items"])
+        nodes = {node["metadata"]["name"] for node in self.client.call("GET", "/api/v1/nodes")["items"]}
         self.approver.run(requests or self.pending(), nodes)
 
 
@@ -95,7 +95,7 @@ def test_many_kubelets_are_approved_by_one_list_from_azure(api, leader):
     ask(api, OTHER, addresses=["10.5.0.5"])
     leader.after(0)
     assert {outcome(api), *(outcome(api, f"a{index}") for index in range(20))} == {"Approved"}
-    assert (leader.lists, leader.actions.errors, leader.pending()) == (1, 0, [])
+    assert (leader.lists, leader.events.errors, leader.pending()) == (1, 0, [])
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_a_request_for_more_than_its_own_vm_is_denied_whatever_its_node_says(api
     api.call("PUT", f"/api/v1/nodes/{OWN}/status", {"metadata": {"name": OWN}, "status": {"addresses": claimed}})
     ask(api, **request_)
     leader.after(0)
-    assert (outcome(api), leader.actions.done["DeniedCertificate"], leader.actions.errors) == ("Denied", 1, 0)
+    assert (outcome(api), leader.events.counts["DeniedCertificate"], leader.events.errors) == ("Denied", 1, 0)
 
 
 @pytest.mark.parametrize("user", [UNLISTED, ABSENT])
@@ -158,4 +158,4 @@ def test_requests_of_people_and_for_other_signers_are_left_alone(api, leader):
     ask(api, "person", subject=f"CN=system:node:{OWN},O=system:nodes", hosts=[OWN])
     ask(api, name="b", signerName="kubernetes.io/kube-apiserver-client-kubelet")
     leader.after(700)
-    assert (outcome(api), outcome(api, "b"), leader.actions.errors) == ("", "", 0)
+    assert (outcome(api), outcome(api, "b"), leader.events.errors) == ("", "", 0)

@@ -5,13 +5,13 @@ import json
 import os
 import re
 import socket
-from urllib.request import Request
 
 import pytest
-from components.fleet import audit, azure
-from components.fleet.client import CallFailed, opened
 
 from components.boot.audit import policy
+from kilonode.agents import metadata
+from kilonode.agents.audit import main as audit
+from kilonode.agents.client import CallFailed, opened, public_tls
 from tests.system.conftest import Servers, started_api_server
 from tests.system.test_blobs import ACCOUNT, start_storage
 
@@ -39,8 +39,8 @@ class Storage:
         self.url = f"{url}/audit"
 
     def call(self, method, suffix):
-        headers = dict([azure._login("https://storage.azure.com/")]) | {"x-ms-version": "2023-11-03"}
-        with opened(Request(self.url + suffix, headers=headers, method=method), azure._tls(), 30) as answer:
+        headers = metadata.login("https://storage.azure.com/") | {"x-ms-version": "2023-11-03"}
+        with opened(method, self.url + suffix, headers) as answer:
             return answer.read()
 
     def names(self):
@@ -60,7 +60,7 @@ def emulator(tmp_path_factory):
         endpoints = start_storage(servers, folder / "tls.crt")
         for name, value in (endpoints | {"SSL_CERT_FILE": str(folder / "tls.crt")}).items():
             patch.setenv(name, value)
-        for cached in (azure._tls, azure.this_vm):
+        for cached in (public_tls, metadata.this_vm):
             cached.cache_clear()
             servers.callback(cached.cache_clear)
         yield Storage(endpoints["BLOB_URL"].format(name=ACCOUNT))
@@ -176,7 +176,15 @@ def numbers(storage):
     return [event["auditID"] for event in storage.events()]
 
 
-def test_each_event_arrives_once_through_rotations_an_outage_and_a_restart(storage, tmp_path, monkeypatch):
+def rotate(log, second, compressed):
+    rotated = log.rename(log.with_name(f"{log.stem}-2027-01-02T10-00-0{second}.000.log"))
+    if compressed:
+        rotated.with_suffix(".log.gz").write_bytes(gzip.compress(rotated.read_bytes()))
+        rotated.unlink()
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_each_event_arrives_once_through_rotations_an_outage_and_a_restart(storage, tmp_path, monkeypatch, compressed):
     monkeypatch.setattr(audit, "_BATCH_BYTES", 200)
     log = tmp_path / "a [b].log"
     shipper = audit.Shipper(log)
@@ -186,15 +194,15 @@ def test_each_event_arrives_once_through_rotations_an_outage_and_a_restart(stora
     write(log, line(1)[30:])
     with monkeypatch.context() as outage:
         outage.setenv("BLOB_URL", f"https://127.0.0.1:{Servers.free_port()}")
-        for second in (1, 2):
-            log.rename(tmp_path / f"a [b]-2027-01-02T10-00-0{second}.000.log")
+        for second in (1, 2, 3):
+            rotate(log, second, compressed)
             write(log, *map(line, range(4 * second - 2, 4 * second + 2)))
             with pytest.raises(CallFailed):
                 shipper.ship()
-    write(log, line(10, hour=11))
+    write(log, line(14, hour=11))
     for _ in range(2):
         audit.Shipper(log).ship()
-    assert numbers(storage) == [*range(11)]
+    assert numbers(storage) == [*range(15)]
     assert storage.names() == [f"2027/01/02/{hour}/{socket.gethostname()}.jsonl.gz" for hour in (10, 11)]
 
 
@@ -202,10 +210,21 @@ def test_the_end_of_a_file_that_was_compressed_away_is_still_shipped(storage, tm
     write(log := tmp_path / "audit.log", line(0))
     (shipper := audit.Shipper(log)).ship()
     write(log, line(1))
-    log.unlink()
+    rotate(log, 1, compressed=True)
     write(log, line(2))
     shipper.ship()
     assert numbers(storage) == [0, 1, 2]
+
+
+def test_a_truncated_log_and_a_torn_archive_hold_up_no_later_event(storage, tmp_path, capsys):
+    write(log := tmp_path / "audit.log", line(0), line(1))
+    (shipper := audit.Shipper(log)).ship()
+    log.write_text(line(2))
+    shipper.ship()
+    (tmp_path / "audit-2027-01-02T10-00-01.000.log.gz").write_bytes(gzip.compress(line(3).encode())[:30])
+    log.write_text(line(4))
+    shipper.ship()
+    assert numbers(storage) == [0, 1, 2, 4] and "is lost" in capsys.readouterr().out
 
 
 def test_a_full_disks_torn_line_costs_only_its_own_event(storage, tmp_path):

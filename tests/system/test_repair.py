@@ -1,72 +1,92 @@
-"""Repair's decisions against a real kube-apiserver, with a clock that the test moves. tests/cluster boots the rest."""
+"""Repair against a real kube-apiserver, with only the rights that the stack gives it and a clock that the test moves.
 
+tests/kilonode/agents/repair has the decision, and tests/cluster boots the rest.
+"""
+
+import json
 import time
 from types import SimpleNamespace
 
 import pytest
-from components.fleet import cordons, lease, metrics, names, replacement, view
-from components.fleet.actions import Actions
-from components.fleet.client import Api, CallFailed
-from components.fleet.service import stamp
 
-SET = "azure:///subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachineScaleSets/gpu-0"
+from components.addons import catalog
+from components.config import Cluster
+from kilonode.agents import lease, names
+from kilonode.agents.client import Api, CallFailed, Stale
+from kilonode.agents.events import Events
+from kilonode.agents.repair import controller, metrics, store, view, vms
+from kilonode.agents.repair.decision.fleet import Limits
+from tests.system.conftest import started_api_server
+
+SET = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachineScaleSets/gpu-0"
 NODES, PODS = "/api/v1/nodes", "/api/v1/namespaces/default/pods"
-LEASES = "/apis/coordination.k8s.io/v1/namespaces"
 PREFLIGHT = {"key": names.PREFLIGHT_TAINT, "effect": "NoSchedule"}
+USERS = {name: (name, "none") for name in (*names.CONTROLLERS, "person")}
 
 
 class Client(Api):
     """With a token for a login, and writes that can be refused."""
 
-    def __init__(self, server):
-        vars(self).update(real=server, refusals=[])
+    def __init__(self, server, token=None):
+        vars(self).update(real=server, token=token, refused=[])
 
     def call(self, method, path, body=None, timeout=0):
-        if method != "GET" and self.refusals:
+        if method != "GET" and any(part in path for part in self.refused):
             raise CallFailed("etcdserver: mvcc: database space exceeded", 500)
         kind = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
-        answer = self.real.call(method, path, body, content_type=kind)
+        answer = self.real.call(method, path, body, self.token, kind)
         if answer.status >= 300:
-            raise CallFailed(answer.text, answer.status)
+            raise (Stale if answer.status in (404, 409) else CallFailed)(answer.text, answer.status)
         return answer.json
 
 
 class Fleet:
-    def __init__(self, api, clock):
-        self.api, self.clock = api, clock
-        self.vms, self.deleted, self.azure_is_down = {}, [], False
+    """It also stands for Azure and for blob storage."""
+
+    def __init__(self, server, clock):
+        self.api, self.own, self.clock = Client(server), Client(server, "kilonode-repair"), clock
+        self.vms, self.asked, self.blobs, self.refusal = {}, [], {}, None
+        self.tags = {names.REVISION_TAG: "", f"{names.TEMPLATE_TAG}_label_kilonode_pool": "gpu"}
         self.elect()
 
-    def elect(self, max_per_hour=20):
+    def elect(self, **limits):
         """A leader that knows only what the API holds."""
-        self.actions, self.elected = Actions(self.api), self.clock.now
-        self.leader = replacement.Replacement(self.api, self, self.actions, replacement.Limits(max_per_hour, 600, 120))
+        self.events, self.elected = Events(self.own), self.clock.now
+        self.leader = controller.Controller(self.own, self, self.events, Limits(**limits))
 
-    def instance(self, provider_id):
-        return {"properties": self.vms[provider_id]} if provider_id in self.vms else None
+    def all(self):
+        return [{"name": "gpu-0", "sku": {"name": "size"}, "tags": self.tags}]
 
-    def delete(self, provider_id):
-        if self.azure_is_down:
-            raise CallFailed("TooManyRequests", 429)
-        self.vms[provider_id]["provisioningState"] = "Deleting"
-        self.deleted.append(self.vms[provider_id]["osProfile"]["computerName"])
+    def instance(self, vm):
+        return self.vms.get(vm)
 
-    def add(self, count, labels=None, **spec):
+    def console(self, vm):
+        return b"NVRM: Xid"
+
+    def __getattr__(self, call):
+        assert call in ("restart", "reimage", "upgrade", "delete")
+
+        def operate(vm):
+            if self.refusal:
+                raise self.refusal
+            self.asked.append((call, self.vms[vm]["osProfile"]["computerName"]))
+            if call == "delete":
+                del self.vms[vm]
+
+        return operate
+
+    def add(self, count, **spec):
         for index in range(len(self.vms), len(self.vms) + count):
-            name, provider_id = f"n{index}", f"{SET}/virtualMachines/{index}"
-            self.vms[provider_id] = {"osProfile": {"computerName": name}, "provisioningState": "Succeeded"}
-            metadata = {"name": name, "labels": {names.POOL_LABEL: "gpu"} | (labels or {})}
-            self.api.call("POST", NODES, {"metadata": metadata, "spec": {"providerID": provider_id} | spec})
+            name, vm = f"n{index}", f"{SET}/virtualMachines/{index}"
+            self.vms[vm] = {"osProfile": {"computerName": name}, "provisioningState": "Succeeded"}
+            metadata = {"name": name, "labels": {names.POOL_LABEL: "gpu", "node.kubernetes.io/instance-type": "size"}}
+            self.api.call("POST", NODES, {"metadata": metadata, "spec": {"providerID": f"azure://{vm}"} | spec})
             self.set(name, Ready="True")
 
-    def set(self, *nodes, **statuses):
-        common = {"reason": "Because", "lastTransitionTime": stamp(self.clock.now)}
-        conditions = [{"type": kind, "status": status} | common for kind, status in statuses.items()]
+    def set(self, *nodes, reason="Xid119", **statuses):
+        conditions = [{"type": kind, "status": status, "reason": reason} for kind, status in statuses.items()]
         for name in nodes:
             self.api.call("PATCH", f"{NODES}/{name}/status", {"status": {"conditions": conditions}})
-
-    def patch(self, name, **body):
-        self.api.call("PATCH", f"{NODES}/{name}", body)
 
     def run_pod(self, name, node=None, gpus=0, **metadata):
         container = {"name": "work", "image": "work", "resources": {"limits": {names.GPU: gpus}}}
@@ -80,90 +100,96 @@ class Fleet:
     def node(self, name):
         return view.node(self.api.call("GET", f"{NODES}/{name}"))
 
-    def after(self, seconds, step=60, enabled=True):
-        """Returns the VMs that have been deleted so far."""
+    def after(self, seconds, step=60, seen=None):
+        """Returns what Azure has been asked so far."""
         for _ in range(max(seconds // step, 1)):
             self.clock.now += min(step, seconds)
-            cordons.tend(self.view()[0], self.actions, enabled)
-            if enabled:
-                with self.actions.attempt():
-                    self.leader.run(*self.view(), self.clock.now - self.elected)
-        return self.deleted
+            self.leader.read_scale_sets()
+            self.leader.round(*(seen or self.view()), self.elected)
+        return self.asked
 
-    def events(self, name):
+    def events_of(self, name):
+        self.events.flush()
         found = self.api.call("GET", f"/api/v1/events?fieldSelector=involvedObject.name={name}")["items"]
         return [each["reason"] for each in sorted(found, key=lambda each: int(each["metadata"]["resourceVersion"]))]
 
+    def series(self):
+        decision, pods = self.leader.decision, self.view()[1]
+        found = [*metrics.repairs(decision, self.leader.scale_sets)]
+        found += metrics.fleet(decision.workers, pods, time.time() + 2000)
+        samples = (sample for metric in found for sample in metric.samples if sample.value)
+        return {(each.name.removeprefix("kilonode_"), *each.labels.values()): each.value for each in samples}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with started_api_server(tmp_path_factory.mktemp("api-server"), users=USERS) as server:
+        own = (body for body in catalog.join_objects(Cluster()) if body["kind"] != "CustomResourceDefinition")
+        server.apply(*own, {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}})
+        yield server
+
 
 @pytest.fixture
-def fleet(api_server, monkeypatch):
-    # The API keeps whole seconds, and a fraction would carry a test that stops at a limit past it.
-    clock = SimpleNamespace(now=int(time.time()))
-    for module in (cordons, lease, replacement):
-        monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: clock.now, monotonic=lambda: clock.now))
-    api_server.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}})
+def fleet(server, monkeypatch):
+    clock = SimpleNamespace(now=1000)
+    for module in (controller, lease, store):
+        monkeypatch.setattr(module, "time", SimpleNamespace(time=time.time, monotonic=lambda: clock.now))
     for path in (
         *(PODS, NODES, "/apis/policy/v1/namespaces/default/poddisruptionbudgets"),
         *(f"/api/v1/namespaces/{each}" for each in ("default/events", "kube-system/events", "kube-system/configmaps")),
-        *(f"{LEASES}/{each}/leases" for each in ("kube-system", "kube-node-lease")),
     ):
-        api_server.call("DELETE", path, {"gracePeriodSeconds": 0})
-    fleet = Fleet(Client(api_server), clock)
+        server.call("DELETE", path, {"gracePeriodSeconds": 0})
+    fleet = Fleet(server, clock)
+    monkeypatch.setattr(vms, "start", lambda work: work())
+    monkeypatch.setattr(vms.blobs, "append", fleet.blobs.__setitem__)
     fleet.add(3)
     return fleet
 
 
 @pytest.mark.parametrize("enabled", [True, False])
 def test_the_taint_is_lifted_only_after_a_pass_and_also_where_repair_is_off(fleet, enabled):
+    fleet.elect(enabled=enabled)
     fleet.add(3, taints=[PREFLIGHT, {"key": "team", "effect": "NoSchedule"}])
     for name, status in {"n3": "False", "n4": "Unknown", "n5": "True"}.items():
         fleet.set(name, PreflightFailed=status)
-    assert fleet.after(240, enabled=enabled) == ["n5"] * enabled
+    assert fleet.after(240) == [("restart", "n5")] * enabled
     assert [fleet.node(name).has_taint(names.PREFLIGHT_TAINT) for name in ("n3", "n4", "n5")] == [False, True, True]
     assert fleet.node("n3").has_taint("team") and fleet.node("n5").unschedulable == enabled
-
-
-@pytest.mark.parametrize("stuck", [{"taints": [PREFLIGHT]}, {"labels": {names.GPU_LABEL: "nvidia"}}])
-def test_a_node_that_gives_no_result_or_shows_no_gpu_is_replaced(fleet, stuck):
-    fleet.add(1, **stuck)
-    assert fleet.after(840, step=120) == []
-    assert fleet.after(360) == ["n3"]
+    assert fleet.events.errors == 0
 
 
 def test_a_warning_lets_the_job_finish_and_no_daemonset_keeps_the_node(fleet):
     fleet.run_pod("job", "n0")
     owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "1"}
     fleet.run_pod("agent", "n0", ownerReferences=[owner])
-    fleet.set("n0", GpuDegraded="True")
+    fleet.set("n0", GpuDegraded="True", reason="Xid999")
     assert fleet.after(7 * 86400, step=86400) == []
-    assert fleet.events("n0") == ["Cordoned"]
+    assert fleet.events_of("n0") == ["Cordoned"]
     fleet.api.call("PATCH", f"{PODS}/job/status", {"status": {"phase": "Succeeded"}})
-    assert fleet.after(60) == ["n0"]
+    assert fleet.after(60) == [("restart", "n0")]
 
 
-def test_a_pod_that_the_view_has_yet_to_show_keeps_its_node(fleet):
-    fleet.set("n0", MaintenanceScheduled="True")
+@pytest.mark.parametrize(
+    "meanwhile",
+    [
+        lambda fleet: fleet.run_pod("late", "n0"),
+        lambda fleet: fleet.set("n0", GpuDegraded="False"),
+        lambda fleet: fleet.api.call("PATCH", f"{NODES}/n0", {"metadata": {"annotations": {names.MARK: "off"}}}),
+        lambda fleet: fleet.vms[f"{SET}/virtualMachines/0"].update(provisioningState="Updating"),
+    ],
+)
+def test_what_the_view_has_yet_to_show_calls_a_step_off(fleet, meanwhile):
+    fleet.set("n0", GpuDegraded="True")
     fleet.after(60)
-    stale, fleet.clock.now = fleet.view(), fleet.clock.now + 900
-    fleet.run_pod("late", "n0")
-    fleet.leader.run(*stale, 600)
-    assert fleet.deleted == []
+    stale = fleet.view()
+    meanwhile(fleet)
+    assert fleet.after(900, step=900, seen=stale) == []
+    assert (fleet.events_of("n0"), fleet.events.errors) == (["Cordoned", "CalledOff"], 0)
 
 
-def test_only_our_own_cordon_is_lifted_and_only_after_the_next_preflight(fleet):
-    fleet.patch("n1", spec={"unschedulable": True})
-    fleet.set("n0", "n1", MaintenanceScheduled="True")
-    fleet.after(10)
-    fleet.set("n0", "n1", MaintenanceScheduled="False", PreflightFailed="Unknown")
-    fleet.after(10)
-    assert fleet.node("n0").unschedulable
-    fleet.set("n0", "n1", PreflightFailed="False")
-    fleet.after(10)
-    assert [fleet.node(name).unschedulable for name in ("n0", "n1")] == [False, True]
-
-
-def test_a_fatal_fault_evicts_and_then_deletes_whatever_a_budget_says(fleet):
-    fleet.run_pod("job", "n0")
+def test_a_fatal_fault_evicts_whatever_a_budget_says_and_climbs_until_the_node_is_gone(fleet):
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "train", "uid": "1"}
+    fleet.run_pod("job", "n0", ownerReferences=[owner])
     fleet.run_pod("guarded", "n0", labels={"guarded": "yes"})
     fleet.api.call("PATCH", f"{PODS}/guarded/status", {"status": {"phase": "Running"}})
     budget = {"metadata": {"name": "all"}, "spec": {"minAvailable": 1, "selector": {"matchLabels": {"guarded": "yes"}}}}
@@ -171,59 +197,57 @@ def test_a_fatal_fault_evicts_and_then_deletes_whatever_a_budget_says(fleet):
     fleet.set("n0", GpuFailure="True")
     assert fleet.after(120) == []
     assert {pod.name: pod.terminating for pod in fleet.view()[1]} == {"job": True, "guarded": False}
-    assert fleet.after(180) == ["n0"]
-    fleet.vms.clear()
-    fleet.after(60)
-    assert fleet.events("n0") == ["Cordoned", "Evicted", "DeletingVM", "DeletedNode"]
-    assert [node.name for node in fleet.view()[0]] == ["n1", "n2"]
+    assert fleet.after(120) == [("restart", "n0")]
+    assert ("repair_node", "n0", "gpu", "Xid119", "default/guarded, default/train", "false") in fleet.series()
+    assert fleet.blobs["repairs/n0.log"].endswith(b"Jobs: default/guarded, default/train\nNVRM: Xid\n")
+
+    fleet.after(3 * 3600, step=600)
+    assert fleet.events_of("n0") == ["Cordoned", "Evicted", "RestartingVM", "ReimagingVM", "DeletingVM", "DeletedNode"]
+    assert ([node.name for node in fleet.view()[0]], fleet.events.errors) == (["n1", "n2"], 0)
 
 
-def test_a_deletion_that_azure_dropped_is_asked_for_again(fleet):
-    fleet.set("n0", DiskFailure="True")
-    fleet.after(300)
-    fleet.vms[f"{SET}/virtualMachines/0"]["provisioningState"] = "Failed"
-    assert fleet.after(120) == ["n0", "n0"]
+@pytest.mark.parametrize("status", [404, 409, 500])
+def test_each_refusal_of_azures_is_counted_and_logged_and_is_not_tried_again_at_once(fleet, status, capsys):
+    fleet.refusal = CallFailed("ScopeLocked", status)
+    fleet.set("n0", GpuFailure="True", reason="RowRemapFailed")
+    fleet.after(1800)
+    assert fleet.events.errors == fleet.events_of("n0").count("OperationFailed") == 3
+    assert capsys.readouterr().out.count("ScopeLocked") == 3
+    fleet.refusal = None
+    assert fleet.after(900) == [("delete", "n0")]
 
 
-def test_a_silent_node_gets_ten_minutes_and_a_new_leader_does_not_start_them_again(fleet):
+def test_a_node_whose_vm_is_gone_is_deleted(fleet):
     fleet.set("n0", Ready="Unknown")
-    assert fleet.after(420) == []
-    fleet.elect()
-    assert fleet.after(180) == []
-    assert fleet.after(60) == ["n0"]
+    del fleet.vms[f"{SET}/virtualMachines/0"]
+    assert (fleet.after(900), fleet.events_of("n0")) == ([], ["Cordoned", "DeletedNode"])
 
 
-def test_a_silent_node_that_still_renews_its_lease_is_not_dead(fleet):
-    fleet.set("n0", Ready="Unknown")
-    spec = {"renewTime": stamp(fleet.clock.now + 900, "microseconds")}
-    fleet.api.call("POST", f"{LEASES}/kube-node-lease/leases", {"metadata": {"name": "n0"}, "spec": spec})
-    assert fleet.after(900, step=300) == []
-
-
-@pytest.mark.parametrize("mark", ["off", "False", "ticket 12"])
-def test_a_marked_node_is_left_alone(fleet, mark):
-    fleet.patch("n0", metadata={"annotations": {names.MARK: mark}})
-    fleet.set("n0", Ready="Unknown", GpuFailure="True")
-    assert (fleet.after(3600, step=600), fleet.events("n0")) == ([], [])
-
-
-def test_a_node_cannot_have_anothers_vm_deleted(fleet):
-    fleet.add(1, providerID=f"{SET}/virtualMachines/0")
+def test_a_node_cannot_have_anothers_vm_touched(fleet):
+    fleet.add(1, providerID=f"azure://{SET}/virtualMachines/0")
     fleet.set("n3", GpuFailure="True")
-    assert fleet.after(600) == [] and fleet.actions.errors
+    assert fleet.after(600) == [] and fleet.events.errors
 
 
-def test_the_limit_holds_across_leaders_and_after_an_outage_of_azure(fleet):
-    fleet.add(47)
+def test_the_limit_holds_across_leaders(fleet):
+    fleet.add(17)
     fleet.elect(max_per_hour=2)
-    fleet.set("n0", "n1", "n2", "n3", "n4", GpuFailure="True")
-    fleet.azure_is_down = True
-    assert fleet.after(3400, step=850) == []
-    fleet.azure_is_down = False
-    assert len(fleet.after(60)) == 2
+    for index, code in enumerate((48, 79, 95, 119)):
+        fleet.set(f"n{index}", GpuFailure="True", reason=f"Xid{code}")
+    assert len(fleet.after(300)) == 2
     fleet.elect(max_per_hour=2)
-    assert (len(fleet.after(3400, step=850)), fleet.leader.waiting) == (2, 3)
-    assert len(fleet.after(300, step=300)) == 4
+    assert {name for _, name in fleet.after(3000, step=600)} == {"n0", "n1"}
+    assert fleet.series()["repair_nodes_waiting",] == 2
+
+
+def test_a_replaced_leader_starts_nothing(fleet):
+    fleet.set("n0", GpuFailure="True")
+    fleet.after(31, step=31)
+    old = fleet.leader
+    fleet.elect()
+    fleet.after(62, step=31)
+    fleet.leader = old
+    assert fleet.after(1) == []
 
 
 @pytest.mark.parametrize("fault", [{"Ready": "Unknown"}, {"GpuFailure": "True"}, {"PreflightFailed": "True"}])
@@ -232,38 +256,51 @@ def test_it_stands_down_when_many_fail_at_once(fleet, fault):
     fleet.run_pod("job", "n0")
     fleet.set("n0", "n1", **fault)
     assert fleet.after(7200, step=600) == []
-    assert fleet.leader.standing_down and not fleet.view()[1][0].terminating
-    assert fleet.events("kilonode-repair") == ["StoodDown"]
+    assert fleet.series()["repair_standing_down",] and not fleet.view()[1][0].terminating
+    assert fleet.events_of("kilonode-repair") == ["StoodDown"]
 
 
-def test_the_last_node_to_return_from_a_partition_gets_its_ten_minutes(fleet):
-    fleet.set("n0", "n1", Ready="Unknown")
-    fleet.after(3600, step=600)
-    fleet.set("n0", Ready="True")
-    fleet.after(60)
-    fleet.elect()
-    assert fleet.after(540) == []
-    assert fleet.after(120) == ["n1"]
-
-
-def test_nodes_that_start_or_that_the_autoscaler_removes_are_not_failing(fleet):
-    fleet.add(3, taints=[{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}])
-    fleet.set("n0", "n3", "n4", "n5", Ready="Unknown")
-    fleet.set("n1", "n2", Ready="False")
-    assert fleet.after(720, step=120) == ["n0"]
-
-
-def test_nothing_is_deleted_while_etcd_refuses_writes(fleet):
+def test_nothing_is_touched_while_etcd_refuses_writes_or_until_the_nodes_could_report(fleet):
     fleet.set("n0", Ready="Unknown")
-    fleet.api.refusals.append(True)
-    assert fleet.after(3600, step=600) == [] and fleet.actions.errors
+    fleet.after(540)
+    fleet.own.refused.append("/")
+    assert fleet.after(3600, step=600) == [] and fleet.events.errors
+    fleet.own.refused.clear()
+    assert fleet.after(100, step=20) == []
+    assert fleet.after(300) == [("restart", "n0")]
+
+
+def test_no_event_is_written_while_a_round_runs(fleet):
+    """So an Events etcd that hangs delays no cordon."""
+    fleet.own.refused.append("/events")
+    fleet.set("n0", GpuFailure="True")
+    fleet.after(1)
+    assert (fleet.node("n0").unschedulable, fleet.events.errors) == (True, 0)
+
+
+def test_an_update_upgrades_and_then_reimages_and_labels_come_at_once(fleet):
+    fleet.tags |= {f"{names.TEMPLATE_TAG}_label_old": "a", f"{names.TEMPLATE_TAG}_taint_team": "a:NoSchedule"}
+    fleet.after(1)
+    del fleet.tags[f"{names.TEMPLATE_TAG}_label_old"]
+    fleet.tags |= {names.REVISION_TAG: "new", names.MAX_UNAVAILABLE_TAG: "5%"}
+    assert fleet.node("n1").labels["old"] == "a"
+    assert fleet.after(1200) == [("upgrade", "n0"), ("reimage", "n0")]
+    assert "old" not in fleet.node("n1").labels and fleet.node("n1").has_taint("team")
+    assert (fleet.series()["nodes_outdated", "gpu"], fleet.events.errors) == (3, 0)
+
+
+def test_the_ledger_of_an_earlier_release_is_no_obstacle(fleet):
+    earlier = {"metadata": {"name": store.NAME}, "data": {"ledger.json": json.dumps({"repairs": {}})}}
+    fleet.api.call("POST", "/api/v1/namespaces/kube-system/configmaps", earlier)
+    fleet.set("n0", GpuFailure="True")
+    assert (fleet.after(180), fleet.events.errors) == ([("restart", "n0")], 0)
 
 
 def test_a_leader_stops_before_the_next_starts(fleet, monkeypatch):
     candidates = []
     for name in ("a", "b"):
         monkeypatch.setattr(lease.socket, "gethostname", lambda name=name: name)
-        candidates.append(lease.Lease(fleet.api))
+        candidates.append(lease.Lease(fleet.own))
     first, second = candidates
     first.contend()
     held = []
@@ -276,20 +313,39 @@ def test_a_leader_stops_before_the_next_starts(fleet, monkeypatch):
     assert not first.is_held()
 
 
-def test_the_metrics_count_nodes_gpus_and_pending_pods_and_name_none(fleet):
+def test_the_controllers_and_their_leases_do_not_queue_with_people(server):
+    levels = server.call("GET", "/apis/flowcontrol.apiserver.k8s.io/v1/prioritylevelconfigurations").json["items"]
+    by_uid = {each["metadata"]["uid"]: each["metadata"]["name"] for each in levels}
+    paths = ("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/any", NODES)
+
+    def levels_of(user):
+        answers = (server.call("GET", path, token=user) for path in paths)
+        return [by_uid[answer.headers["X-Kubernetes-PF-PriorityLevel-UID"]] for answer in answers]
+
+    assert levels_of("person") == ["global-default"] * 2
+    assert [levels_of(user) for user in names.CONTROLLERS] == [["leader-election", "workload-high"]] * 3
+
+
+def test_the_metrics_count_nodes_gpus_and_pending_pods_and_name_only_a_node_in_repair(fleet):
     for name in ("n0", "n1", "n2"):
-        fleet.api.call("PATCH", f"{NODES}/{name}/status", {"status": {"capacity": {names.GPU: "8"}}})
+        status = {"capacity": {names.GPU: "8"}, "allocatable": {names.GPU: "8"}}
+        fleet.api.call("PATCH", f"{NODES}/{name}/status", {"status": status})
     fleet.set("n2", GpuFailure="True")
+    fleet.set("n1", HealthCheckBroken="True", reason="Cuda")
+    fleet.tags["min"] = "5"
     fleet.run_pod("job", "n0", gpus=3)
     fleet.run_pod("lone")
     fleet.run_pod("rank", labels={"scheduling.x-k8s.io/pod-group": "train"})
-    lines = "".join(metrics.fleet(*fleet.view(), time.time() + 2000)).splitlines()
-    found = {line.split()[0]: int(line.split()[1]) for line in lines if line[0] != "#" and not line.endswith(" 0")}
-    assert found.pop('kilonode_gang_pending_seconds{namespace="default"}') >= 2000
+    fleet.after(2, step=1)
+    found = fleet.series()
+    assert found.pop(("gang_pending_seconds", "default")) >= 2000
     assert found == {
-        **{f'kilonode_nodes{{pool="gpu",state="{state}"}}': 1 for state in ("busy", "idle", "failing")},
-        'kilonode_gpus{pool="gpu",state="allocated"}': 3,
-        'kilonode_gpus{pool="gpu",state="idle"}': 13,
-        'kilonode_gpus{pool="gpu",state="unavailable"}': 8,
-        'kilonode_pods_pending{namespace="default"}': 2,
+        **{("nodes", "gpu", state): 1 for state in ("busy", "idle", "failing")},
+        ("gpus", "gpu", "allocated"): 3,
+        ("gpus", "gpu", "idle"): 13,
+        ("gpus", "gpu", "unavailable"): 8,
+        ("pods_pending", "default"): 2,
+        ("repair_node", "n2", "gpu", "Xid119", "", "false"): 1,
+        ("nodes_missing", "gpu-0"): 2,
+        ("health_checks_broken", "gpu", "Cuda"): 1,
     }

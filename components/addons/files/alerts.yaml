@@ -159,7 +159,7 @@ groups:
         expr: sum(increase(kilonode_repair_actions_total{action="OperationFailed"}[30m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: Repair could not restart, reimage or delete a VM, and tries again every 10 minutes.
+          summary: Repair could not restart, reimage or delete a VM, and tries again after 10 to 30 minutes.
           action: Azure's answer is in kubectl get events --field-selector reason=OperationFailed. Look for a lock or a policy.
       - alert: UpdateStopped
         expr: max by (pool) (kilonode_update_stopped)
@@ -168,10 +168,10 @@ groups:
         annotations:
           summary: Updated nodes of the pool {{ $labels.pool }} fail, so no more are updated.
           action: Correct the last change or take it back, and run an update. If one node alone is at fault, annotate it kilonode/repair=off.
-      # The autoscaler asks for a deleted VM again, and gives it 30 minutes.
+      # The autoscaler asks for a deleted VM again. A new one has as a rule joined by this time.
       - alert: NodesMissing
         expr: max by (scale_set) (kilonode_nodes_missing) > 0
-        for: 45m
+        for: 30m
         labels: {severity: warning}
         annotations:
           summary: The scale set {{ $labels.scale_set }} is {{ $value }} nodes short of its min.

@@ -13,6 +13,9 @@ for setting; do
   echo "${setting#*=}" >"/run/rehearsal/$name"
   mount --bind "/run/rehearsal/$name" "/proc/sys/${name//.//}"
 done
+# The kernel's own id is that of the host's boot.
+cat /proc/sys/kernel/random/uuid >/run/rehearsal/boot_id
+mount --bind /run/rehearsal/boot_id /proc/sys/kernel/random/boot_id
 # The kubelet reads the kernel's log, and gets a null device.
 mknod /dev/kmsg c 1 3
 # The health service gets this file, to which a test adds lines.

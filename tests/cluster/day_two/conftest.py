@@ -39,8 +39,8 @@ class Life:
         sets = nearest(self.workspace.project, "dev", self.sets, programs).sets
         # The update asks the offline cloud how many VMs each set has, and Azure deletes any that it then leaves out.
         for found in self.workspace.cloud.of_type(SETS):
-            if found["name"] in self.cluster.scale_sets.created:
-                found["sku"]["capacity"] = len(self.cluster.scale_sets.instances[found["name"]])
+            if spec := self.cluster.scale_sets.created.get(found["name"]):
+                found["sku"]["capacity"] = len(self.cluster.scale_sets.kept(spec))
         report = self.workspace.up("dev", sets, refresh=refresh)
         assert report.passed, str(report.violations)
         update = Update(self.cluster, self.done, after_step, surge_quota)

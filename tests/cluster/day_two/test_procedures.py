@@ -20,6 +20,7 @@ from components.config import Cluster
 from kilonode.errors import ClusterFailed, ToolFailed
 from kilonode.rehearsal.api import is_ready
 from kilonode.rehearsal.smoke import server_pod
+from tests.cluster import fleet
 from tests.cluster.control_plane import (
     account_token,
     ask,
@@ -149,12 +150,12 @@ def test_an_upgrade_takes_etcd_and_then_the_control_plane_and_leaves_running_job
         assert steps.index("api-ready") < min(steps.index("cpu-0"), steps.index("system-0"))
         assert cluster.scale_sets.deleted == []
 
-        # The runbook's step: an old worker takes no new job, so it goes idle and the autoscaler removes it.
+        # Repair cordons an old worker, so that it takes no new job and is updated once it is idle.
         worker, node = add_worker(life, 1)
         old = cluster.api.get(f"/api/v1/nodes/{job['spec']['nodeName']}")
         kubelets = [each["status"]["nodeInfo"]["kubeletVersion"][:5] for each in (old, node)]
         assert kubelets == [f"v1.{each.minor()}" for each in (older, programs)]
-        cluster.kubectl("cordon", job["spec"]["nodeName"])
+        fleet.await_event(cluster, job["spec"]["nodeName"], "Cordoned")
         cluster.apply(server_pod(cluster, "next", namespace, tolerations=[]))
         cluster.kubectl("wait", "--for=condition=Ready", "--timeout=300s", "pod/next", f"--namespace={namespace}")
         assert cluster.api.get(f"/api/v1/namespaces/{namespace}/pods/next")["spec"]["nodeName"] == worker.name

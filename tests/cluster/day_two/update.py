@@ -35,7 +35,7 @@ class Update(Deployment):
 
     def apply(self, state, programs):
         cluster = self._cluster
-        secrets, machines = (cluster.azure / "secrets.json").read_bytes(), cluster.state.machines
+        secrets = (cluster.azure / "secrets.json").read_bytes()
         cluster.state, cluster.programs = state, programs
         cluster.publish()
         # Each secret changes in its own step.
@@ -47,9 +47,8 @@ class Update(Deployment):
         for urn in set(self._done) - {resource.urn for resource in state.resources}:
             if (gone := self._done.pop(urn)).is_kubernetes:
                 cluster.kubectl("delete", "--filename=-", stdin=json.dumps(gone.inputs))
-        for name in cluster.scale_sets.created - set(state.machines):
-            cluster.scale_sets.resize(machines[name], 0).result()
-            cluster.scale_sets.created.remove(name)
+        for name in cluster.scale_sets.created.keys() - state.machines.keys():
+            cluster.scale_sets.resize(cluster.scale_sets.created.pop(name), 0).result()
 
     def _if_changed(self, step):
         def run(resource):
@@ -99,12 +98,12 @@ class Update(Deployment):
         spec, sets = self._cluster.state.machines[resource.name], self._cluster.scale_sets
         if not spec.is_worker:
             self._change_scale_set(resource)
-        elif spec.name not in sets.created:
-            system = self._cluster.images[self._cluster.state.machines["system-0"].bake_script]
-            self._cluster.images.setdefault(spec.bake_script, system)
-            sets.create(spec, 0)
-            sets.resize(spec, spec.count).result()
-        elif spec.count < len(sets.kept(spec)):
+            return
+        system = self._cluster.images[self._cluster.state.machines["system-0"].bake_script]
+        self._cluster.images.setdefault(spec.bake_script, system)
+        is_new = spec.name not in sets.created
+        sets.create(spec, 0)
+        if is_new or spec.count < len(sets.kept(spec)):
             sets.resize(spec, spec.count).result()
 
     def _change_scale_set(self, resource):

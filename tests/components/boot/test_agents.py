@@ -5,18 +5,22 @@ import sys
 import pytest
 
 from components import comments
-from components.boot import fleet
+from components.boot import agents
 
 
-@pytest.mark.parametrize("service", fleet.MODULES)
-def test_a_service_runs_from_what_the_bake_writes_with_only_the_standard_library(service, tmp_path):
-    script = fleet.install(service).replace("/usr/local", str(tmp_path))
-    script = script.replace("#!/usr/bin/python3 -IB", f"#!{sys.executable} -IBS")
+@pytest.mark.parametrize("service", agents.MODULES)
+def test_a_service_runs_from_what_the_bake_writes(service, tmp_path):
+    script = agents.install(service).replace("/usr/local", str(tmp_path))
+    script = script.replace("#!/usr/bin/python3 -IB", f"#!{sys.executable} -IB")
     (tmp_path / "bin").mkdir()
     subprocess.run(["bash", "-e"], input=f"packages() {{ :; }}\n{script}", text=True, check=True)
     assert f"usage: kilonode-{service}" in subprocess.check_output(
         [tmp_path / f"bin/kilonode-{service}", "--help"], text=True
     )
+
+
+def test_a_workers_image_holds_nothing_of_repair():
+    assert [path for path in agents.contents("health") if "repair" in path or "scale_sets" in path] == []
 
 
 @pytest.mark.parametrize(

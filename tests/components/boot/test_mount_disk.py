@@ -35,3 +35,17 @@ def test_it_takes_the_disks_of_one_size_that_hold_the_most(tmp_path, flags, take
     environment = {"PATH": "/usr/bin:/bin", "DISKS": " ".join(taken + left)}
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
     assert run.stdout.splitlines()[-1].split() == taken
+
+
+@pytest.mark.parametrize(("labels", "disks"), [("kilonode", ["scsi-100"]), ("any:kilonode", A100[:2])])
+@pytest.mark.parametrize("booted_before", [True, False])
+def test_a_reimaged_worker_wipes_the_file_system_that_azure_kept(tmp_path, labels, disks, booted_before):
+    ours = f'blkid() {{ echo {labels}; }}; wipefs() {{ echo "wiped $2"; }}; mount() {{ :; }}\n'
+    ours += "mdadm() { [[ $1 == --stop ]] || exit 0; }\n"
+    mark = tmp_path if booted_before else tmp_path / "absent"
+    script = DEVICES + ours + source("scripts/mount-disk.sh")
+    command = ["bash", "-c", script, "mount-disk", tmp_path, "--stripe", f"--wipe-unless={mark}", "links"]
+    environment = {"PATH": "/usr/bin:/bin", "DISKS": " ".join(disks)}
+    run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
+    wiped = {line.split()[1] for line in run.stdout.splitlines() if line.startswith("wiped")}
+    assert wiped == (set() if booted_before else set(disks))

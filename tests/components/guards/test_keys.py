@@ -48,8 +48,8 @@ ETCD = {"count": 3, "vmSize": "Standard_D2ds_v5"}
 SSH_KEY = f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{'B' * 43}"
 # Each key of a pool has a pool of its own, under its name in lower case. So has each key of a size.
 POOLS = dict.fromkeys("vmsize min max zones podspernode spot reservation osdisk labels taints".split(), SMALL)  # noqa: SIM905
-POOLS |= dict.fromkeys(("kubelet", "containerd", "sysctl", "gone", "owned"), SMALL)
-POOLS |= {"infiniband": H100 | {"infiniband": False, "max": 1}, "fabrics": FABRICS}
+POOLS |= dict.fromkeys(("kubelet", "containerd", "sysctl", "gone", "owned", "maxunavailable"), SMALL)
+POOLS |= {"infiniband": H100 | {"infiniband": False, "max": 1}, "fabrics": FABRICS, "gpudriver": FABRICS}
 POOLS |= dict.fromkeys(("sets", "setzone", "setmax"), WRITTEN)
 POOLS |= {f"s{n}": {"vmSize": f"Standard_X{n}", "max": 1, "infiniband": True} for n in range(7)}
 LAB = {
@@ -100,13 +100,14 @@ UPDATES = {
             "cluster.pools.NAME.min": Does(0, "min-0", "Azure may not give them back"),
             "cluster.pools.NAME.max": Does(1, "max-0", "until then the set keeps its VMs and jobs"),
             "cluster.pools.NAME.podsPerNode": Does(3, "podspernode-0", "-      - name: pod-4"),
-            "cluster.pools.NAME.labels": Does({"a": "b"}, "labels-0", "their old labels (a)"),
-            "cluster.pools.NAME.taints": Does(["a=b:NoExecute"], "taints-0", "their old taints (a)"),
+            "cluster.pools.NAME.labels": Does({"a": "b"}, "labels-0", "running nodes' labels (a) at once"),
+            "cluster.pools.NAME.taints": Does(["a=b:NoExecute"], "taints-0", "(a) at once, and evicts no job"),
+            "cluster.pools.NAME.maxUnavailable": Does(0, "maxunavailable-0", "updates no more nodes"),
             "cluster.pools.NAME.kubelet": Does({"maxParallelImagePulls": 3}, "kubelet-0", "how many images it pulls"),
             "cluster.pools.NAME.containerd": Does({"oom_score": -9}, "containerd-0", "containerd's oom_score"),
             "cluster.pools.NAME.sysctl": Does({"vm.swappiness": 1}, "sysctl-0", "the kernel's vm.swappiness"),
             "cluster.pools.NAME.sets[N].max": Does([0, 4], "setmax-0", "lets up to 2 nodes go, each once it is idle"),
-            "cluster.teams.NAME.pools": Does([], "owned-0", "running nodes stay closed to other teams"),
+            "cluster.teams.NAME.pools": Does([], "owned-0", "opens to every team"),
             "cluster.teams.NAME.storage": Does(
                 [], "team-vision-storage-blob-data-contributor.lab.images", "No data is deleted"
             ),
@@ -119,6 +120,7 @@ UPDATES = {
             "cluster.image.mirror": Does("https://mirror.invalid", "etcd-main-0", "with no restart"),
             "cluster.image.packages": Does(["nfs-common"], "etcd-main-0-patch", "with no reboot"),
             "cluster.image.gpuDriver": Does("610", "fabrics-0", "595"),
+            "cluster.pools.NAME.gpuDriver": Does("580", "gpudriver-0", "keep the GPU driver 595"),
             "cluster.egress.firewall": Does("10.100.1.4", "workers", "their open connections to outside"),
             "cluster.alerts.remoteWrite": Does(
                 "https://a:b[c]d@store.invalid", "kilonode-system/prometheus", "erases Prometheus's history"

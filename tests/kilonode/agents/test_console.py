@@ -1,7 +1,8 @@
 from itertools import product
 
 import pytest
-from components.boot.console import Errors
+
+from kilonode.agents.console import Errors
 
 WORDS = ["".join(letters) for letters in product("ghijklmnop", repeat=3)]
 REFUSED = "https://a.vault.azure.net/secrets/worker?api-version=7.4: The requested URL returned error: {}"

@@ -72,6 +72,8 @@ def no_team(inputs):
 
 
 NEW_DATA = boot("gc_thresh1 = 8", "gc_thresh1 = 9")
+REVISED = both(NEW_DATA, put("tags/kilonode-revision", "another"))
+HELD = put("tags/kilonode-max-unavailable", "0")
 RESIZE = put("sku/name", "Standard_NC96ads_A100_v4")
 FABRIC = put(f"tags/{TEMPLATE}label_kilonode_fabric", "gpu-0")
 NEW_KEY = put("virtualMachineProfile/osProfile/linuxConfiguration/ssh", {"publicKeys": [{"keyData": "ssh-rsa B"}]})
@@ -80,16 +82,20 @@ NEW_KEY = put("virtualMachineProfile/osProfile/linuxConfiguration/ssh", {"public
 @pytest.mark.parametrize(
     ("was", "now", "words"),
     [
-        (bounds(10, 10), NEW_DATA, "reaches new workers only; the set is full (min = max) and starts none"),
+        (bounds(10, 10), REVISED, "reimages each node once it is idle, one first and then up to 5% at once"),
+        (both(bounds(10, 10), HELD), REVISED, "only, since maxUnavailable is 0; the set is full (min = max) and"),
+        (nothing, both(REVISED, RESIZE), "reaches new workers only, since a node of another size is not updated"),
+        (nothing, HELD, "updates no more nodes"),
+        (HELD, put("tags/kilonode-max-unavailable", "3"), "as they go idle, up to 3 at once in place of 0"),
         (bounds(10, 10), RESIZE, "reaches no running node, and no node or GPU goes or starts"),
         (bounds(10, 10), RESIZE, "running nodes keep the size Standard_NC24ads_A100_v4"),
         (nothing, RESIZE, "makes a mixed pool"),
         (FABRIC, RESIZE, "makes a mixed fabric"),
-        (nothing, both(NEW_DATA, put(f"tags/{TEMPLATE}label_rack", "a")), "keep their old labels (rack)"),
-        (nothing, both(NEW_DATA, put(f"tags/{TEMPLATE}taint_old", ":NoExecute")), "keep their old taints (old)"),
-        (team("a"), both(NEW_DATA, team("b")), "running nodes still take a's pods and not b's"),
-        (nothing, both(NEW_DATA, team("b")), "running nodes stay open to every team"),
-        (team("a"), both(NEW_DATA, no_team), "running nodes stay closed to other teams"),
+        (nothing, both(NEW_DATA, put(f"tags/{TEMPLATE}label_rack", "a")), "running nodes' labels (rack) at once"),
+        (nothing, both(NEW_DATA, put(f"tags/{TEMPLATE}taint_old", ":NoExecute")), "(old) at once, and evicts no job"),
+        (team("a"), both(NEW_DATA, team("b")), "the pool moves from the team a to b. Running jobs go on"),
+        (nothing, both(NEW_DATA, team("b")), "becomes the team b's, and closes to other teams"),
+        (team("a"), both(NEW_DATA, no_team), "leaves the team a, and opens to every team"),
         (nothing, NEW_KEY, "running nodes still accept the old SSH key"),
         (nothing, put("virtualMachineProfile/storageProfile/imageReference/id", "another"), "keep their image"),
         (nothing, put("virtualMachineProfile/priority", "Spot"), "Azure refuses this"),
@@ -103,8 +109,24 @@ def test_a_change_to_a_pool_says_what_its_running_nodes_keep(meaning, was, now, 
 
 @pytest.mark.parametrize(("was", "now"), [(bounds(4, 10), nothing), (bounds(4, 4), bounds(10, 10))])
 def test_a_set_that_can_start_nodes_is_not_called_full(meaning, was, now):
-    found = meaning(SET, "gpu-0", was, both(NEW_DATA, now))
+    found = meaning(SET, "gpu-0", both(was, HELD), both(REVISED, now))
     assert found.startswith("reaches new workers only") and "full" not in found
+
+
+def test_a_new_label_is_not_said_to_reimage_or_to_wait_for_new_workers(meaning):
+    found = meaning(SET, "gpu-0", nothing, both(NEW_DATA, put(f"tags/{TEMPLATE}label_rack", "a")))
+    assert found.startswith("changes running nodes' labels (rack) at once") and not re.search("reimage|only", found)
+
+
+def test_no_node_is_said_to_be_updated_where_repair_is_off(sides, meaning):
+    for side in sides:
+        REPAIR_OFF(one(side, SET, "api-servers").inputs)
+    assert "reaches new workers only, since repair is off" in meaning(SET, "gpu-0", nothing, REVISED)
+
+
+@pytest.mark.parametrize(("most", "words"), [(2, "drains and reimages one node at a time"), (1, "cannot be drained")])
+def test_the_system_pool_is_drained_unless_it_has_one_node(meaning, most, words):
+    assert words in meaning(SET, "system-0", bounds(most, most), REVISED)
 
 
 def test_running_nodes_keep_what_their_image_was_baked_with(recorded):
@@ -284,7 +306,7 @@ def role(sides, identity, op, scope, definition=ACR_PULL):
     [
         ("worker", "delete", REGISTRY, ACR_PULL, "pods that start or restart cannot pull their images from the regis"),
         ("worker", "delete", REGISTRY, REPOSITORY_READER, "its images are used by Deployment kube-system/coredns"),
-        ("worker", "create", REGISTRY, ACR_PULL, "pods on running nodes cannot pull"),
+        ("worker", "create", REGISTRY, ACR_PULL, "Pods on running nodes cannot pull"),
         ("image-builder", "delete", REGISTRY, ACR_PULL, "which can no longer pull from the registry lab"),
         ("api-server", "delete", CONTAINER, "any", "running ones too, can no longer read or write the container lab/"),
     ],

@@ -21,7 +21,7 @@ def test_lost_members_fail_with_protect_off_and_every_change_is_listed(recorded)
     ("kind", "name", "meaning", "line"),
     [
         ("VirtualMachineScaleSet", "api-servers", "rolls 5 API servers, one at a time", "+  --v=3"),
-        ("VirtualMachineScaleSet", "gpu-0", "reaches new workers only", "+vm.swappiness = 1"),
+        ("VirtualMachineScaleSet", "gpu-0", "reimages each node once it is idle", "+vm.swappiness = 1"),
         ("VirtualMachine", "etcd-main-1", "restarts etcd, one member at a time", "+  --quota-backend-bytes=6442450944"),
         ("VirtualMachine", "etcd-events-2", "wipes its local disk", "+  vmSize: Standard_D4ds_v5"),
         ("Deployment", "api-server", "stores new keys or certificates", "# A secret in properties changes"),

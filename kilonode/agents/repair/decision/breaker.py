@@ -17,6 +17,13 @@ def trip(workers: list[Worker]) -> None:
     for each, fault in faulty:
         each.is_common = any(_too_many(alike[group, fault.kind], sizes[group]) for group in _groups(each))
 
+    # A node shows only its worst fault, so one outage can hide another on all of a set but one.
+    blind = {each.node.scale_set for each, _ in faulty if each.is_common}
+    blind -= {each.node.scale_set for each in workers if each.works}
+    for each, fault in faulty:
+        if each.node.scale_set in blind and fault.severity != Severity.FATAL:
+            each.is_common = True
+
     # Kubernetes keeps pods off a silent node whatever we do.
     held = [each for each, fault in faulty if each.is_common and fault.severity != Severity.SILENT]
     by_pool = Counter(each.node.pool for each in held)

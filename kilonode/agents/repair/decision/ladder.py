@@ -24,17 +24,19 @@ def climb(workers: list[Worker], ledger: Ledger, limits: Limits, now: float, wat
     for worker, fault in sorted(faulty, key=lambda pair: (pair[1].severity, ledger.seen[pair[0].node.name].since)):
         node, seen = worker.node, ledger.seen[worker.node.name]
         if worker.is_common:
-            # After a partition the nodes return one by one, and the last has been silent for long.
             ledger.seen[node.name] = seen._replace(held=now)
             continue
         if fault.severity == Severity.SILENT and watched_for < limits.grace_seconds:
             continue
-        overdue = now - seen.held - faults.waits(fault, node, limits)[1]
+        overdue = now - seen.since - faults.waits(fault, node, limits)[1]
+        if seen.held is not None:
+            # After an outage the nodes return one by one, and the last has been faulty for long.
+            overdue = min(overdue, now - seen.held - limits.dead_seconds)
         worker.is_due, jobs_overdue = overdue >= 0, overdue - _time_for_jobs(fault)
         if jobs_overdue >= 0:
             yield from (Evict(node, pod, str(fault)) for pod in worker.pods if not pod.terminating)
         # A disruption budget, or a pod that does not stop, delays the repair by the grace period and no longer.
-        is_clear = jobs_overdue >= limits.grace_seconds if worker.pods else now - seen.held >= limits.grace_seconds / 2
+        is_clear = jobs_overdue >= limits.grace_seconds if worker.pods else now - seen.since >= limits.grace_seconds / 2
         if not (worker.is_due and is_clear and node.vm and node.unschedulable):
             continue
         if not (step := _next_step(worker, fault, workers, ledger)):
@@ -79,8 +81,11 @@ def _is_to_blame(worker: Worker, fault: Fault, workers: list[Worker]) -> bool:
         return False
     if fault.severity == Severity.SILENT and not any(other.zone == node.zone for other in working):
         return False
-    had_passed = case.had_passed if case else faults.has_passed(node)
-    return had_passed or any((other.pool, other.revision) == (node.pool, node.revision) for other in working)
+    if any((other.pool, other.revision) == (node.pool, node.revision) for other in working):
+        return True
+    # The last nodes of a bad image that is being taken back had passed too, and an update cures them.
+    is_outdated = worker.scale_set and worker.scale_set.revision not in ("", node.revision)
+    return not is_outdated and (case.had_passed if case else faults.has_passed(node))
 
 
 def _case(worker: Worker, fault: Fault, step: Step, jobs: str, now: float) -> Case:

@@ -9,10 +9,10 @@ class Sighting(NamedTuple):
 
     severity: int
     since: float
-    held: float
-    """When the breaker last held it, or else `since`. Every wait counts from here."""
     jobs: str
     """Those that the node ran when it was first seen."""
+    held: float | None = None
+    """When the breaker last held it."""
 
 
 class Case(NamedTuple):

@@ -61,7 +61,7 @@ def look(worker: Worker, outcome: Outcome | None, ledger: Ledger, limits: Limits
     seen = ledger.seen.get(name)
     if not seen or seen.severity != worker.fault.severity:
         jobs = ", ".join(sorted({f"{pod.namespace}/{pod.owner}" for pod in worker.pods}))[:200]
-        seen = ledger.seen[name] = Sighting(worker.fault.severity, now, now, jobs or (seen.jobs if seen else ""))
+        seen = ledger.seen[name] = Sighting(worker.fault.severity, now, jobs or (seen.jobs if seen else ""))
     worker.counts = not worker.is_in_step and now - seen.since >= faults.waits(worker.fault, worker.node, limits)[0]
 
 
@@ -91,10 +91,11 @@ def _fault_after(case: Case, worker: Worker) -> Fault | None:
 def _is_in_step(case: Case, worker: Worker, limits: Limits, now: float) -> bool:
     if case.ended is None:
         return True
+    if worker.fault and worker.fault.severity in (Severity.SILENT, Severity.STARTING):
+        return now - case.ended < limits.boot_seconds
     if case.failed:
         return now - case.ended < limits.dead_seconds
-    is_booting = worker.fault and worker.fault.severity in (Severity.SILENT, Severity.STARTING)
-    return bool(is_booting or worker.node.boot == case.boot) and now - case.ended < limits.boot_seconds
+    return worker.node.boot == case.boot and now - case.ended < limits.boot_seconds
 
 
 def _close(worker: Worker, case: Case, ledger: Ledger, now: float) -> None:

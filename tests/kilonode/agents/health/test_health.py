@@ -1,24 +1,30 @@
 from types import SimpleNamespace
 
 import pytest
-from components.fleet import health
-from components.fleet.checks import Problem
-from components.fleet.client import CallFailed
+
+from kilonode.agents.client import CallFailed
+from kilonode.agents.health import conditions, reporter
+from kilonode.agents.health.problem import Problem, broken
 
 LOST, ECC = Problem("GpuFailure", "GpuLost", ""), Problem("GpuDegraded", "UncorrectableEcc", "")
 
 
 class Worker:
     def __init__(self, record, clock):
-        self.clock, self.fault = clock, None
-        self.poll = health.Poll(lambda: self.fault, "GpuDegraded")
-        self.health = health.Health([self.poll], True, record, preflight_seconds=300)
+        self.clock, self.fault, self.cuda, self.exercised = clock, None, None, 0
+        self.poll = conditions.Poll(lambda: self.fault, "GpuDegraded")
+        self.health = conditions.Health([self.poll], self.exercise, record, preflight_seconds=300)
+
+    def exercise(self):
+        self.exercised += 1
+        return self.cuda
 
     def sees(self, *faults):
         """Returns the conditions that are not False, with their reasons."""
         for self.fault in faults:
             self.clock.now += 10
             self.poll.run()
+            self.health.preflight()
             self.health.conditions()
         return {kind: each["reason"] for kind, each in self.health.conditions().items() if each["status"] != "False"}
 
@@ -26,7 +32,8 @@ class Worker:
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=1000.0)
-    monkeypatch.setattr(health, "time", SimpleNamespace(monotonic=lambda: clock.now, time=lambda: clock.now))
+    for module in (conditions, reporter):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now, time=lambda: clock.now))
     return clock
 
 
@@ -41,15 +48,63 @@ def test_the_preflight_waits_for_a_driver_that_is_starting(start):
     assert worker.sees(None) == {}
 
 
-def test_a_failed_preflight_stays_failed(start):
+def test_a_preflight_fails_for_as_long_as_its_fault_lasts(start):
+    """Or the nodes that booted in a switch's outage would all stay out of work."""
+    assert start().sees(*[ECC] * 31)["PreflightFailed"] == "UncorrectableEcc"
     worker = start()
-    assert worker.sees(*[ECC] * 31)["PreflightFailed"] == "UncorrectableEcc"
-    assert worker.sees(None) == start().sees(None) == {"PreflightFailed": "UncorrectableEcc"}
+    assert not {"PreflightFailed", "GpuDegraded"} & worker.health.conditions().keys()
+    assert worker.sees(ECC, ECC)["PreflightFailed"] == "UncorrectableEcc"
+    assert (worker.exercised, worker.sees(None)) == (0, {})
+
+
+def test_the_gpus_are_used_once_in_a_boot_and_never_under_a_job(start):
+    first = start()
+    first.sees(None, None)
+    (second := start()).sees(None, None)
+    assert (first.exercised, second.exercised) == (1, 0)
+
+
+def test_cuda_waits_for_the_fabric_manager_and_then_fails_the_preflight(start):
+    worker = start()
+    worker.cuda = Problem("GpuDegraded", "FabricManagerDown", "")
+    assert worker.sees(*[None] * 20) == {"PreflightFailed": "Running"}
+    assert worker.sees(*[None] * 11) == {"PreflightFailed": "FabricManagerDown"}
+    worker.cuda = None
+    assert worker.sees(None) == {}
+
+
+def test_a_wrong_result_is_not_tried_again_until_it_passes(start):
+    worker = start()
+    worker.cuda = Problem("GpuDegraded", "WrongResult", "")
+    assert worker.sees(None) == start().sees(None) == dict.fromkeys(("PreflightFailed", "GpuDegraded"), "WrongResult")
+
+
+def test_a_node_whose_checks_cannot_run_passes_and_says_so(start):
+    worker = start()
+    worker.cuda = broken("Cuda", "")
+    assert worker.sees(broken("Nvlinks", ""), None) == {"HealthCheckBroken": "Cuda"}
+
+
+def test_a_restart_of_the_service_beside_a_faulty_gpu_clears_nothing(start):
+    start().sees(None, ECC, ECC)
+    worker = start()
+    worker.sees(ECC)
+    assert "GpuDegraded" not in worker.health.conditions()
+    assert worker.sees(ECC) == {"GpuDegraded": "UncorrectableEcc"}
+
+
+def test_an_unknown_xid_hides_no_fault_that_has_a_deadline(start):
+    worker = start()
+    worker.sees(None)
+    worker.health.found.append(Problem("GpuDegraded", "Xid999", ""))
+    assert worker.sees(ECC, ECC) == {"GpuDegraded": "UncorrectableEcc"}
+    worker.health.found.append(Problem("GpuDegraded", "Xid154", ""))
+    assert worker.sees(None) == {"GpuDegraded": "Xid154"}
 
 
 def test_an_xid_at_boot_fails_the_preflight_though_every_gpu_answers(start):
     worker = start()
-    worker.health.logged.append(Problem("GpuDegraded", "Xid64", ""))
+    worker.health.found.append(Problem("GpuDegraded", "Xid64", ""))
     assert worker.sees(None) == {"PreflightFailed": "Xid64", "GpuDegraded": "Xid64"}
 
 
@@ -73,25 +128,26 @@ def test_a_check_that_hangs_is_a_warning(start, clock):
 
 class Api:
     def __init__(self):
-        self.calls, self.conditions, self.down = [], [], False
+        self.calls, self.conditions, self.down, self.labels = [], [], False, {}
 
     def call(self, method, _, body=None):
         self.calls.append(method)
         if self.down:
             raise CallFailed("down")
-        self.conditions += body["status"]["conditions"] if body else []
-        return {"status": {"conditions": self.conditions}}
+        self.conditions += (body or {}).get("status", {}).get("conditions", [])
+        self.labels |= (body or {}).get("metadata", {}).get("labels", {})
+        return {"metadata": {"labels": self.labels}, "status": {"conditions": self.conditions}}
 
 
 def test_it_writes_only_what_has_changed_or_was_lost(clock):
     api, well = Api(), {"DiskFailure": {"status": "False", "reason": "Healthy", "message": ""}}
-    reporter = health.Reporter(api, "worker")
+    writer = reporter.Reporter(api, "worker", "first", {})
 
     def hour():
         api.calls.clear()
         for _ in range(3600):
             clock.now += 1
-            reporter.report(well)
+            writer.report(well)
         return api.calls.count("PATCH")
 
     assert [hour(), hour()] == [1, 0]
@@ -101,12 +157,20 @@ def test_it_writes_only_what_has_changed_or_was_lost(clock):
 
 
 def test_a_change_that_could_not_be_written_is_written_later(clock):
-    api, broken = Api(), {"DiskFailure": {"status": "True", "reason": "IoError", "message": ""}}
-    reporter = health.Reporter(api, "worker")
-    reporter.report({})
+    api, faulty = Api(), {"DiskFailure": {"status": "True", "reason": "IoError", "message": ""}}
+    writer = reporter.Reporter(api, "worker", "first", {})
+    writer.report({})
     api.down = True
     with pytest.raises(CallFailed):
-        reporter.report(broken)
+        writer.report(faulty)
     api.down, clock.now = False, clock.now + 10
-    reporter.report(broken)
+    writer.report(faulty)
     assert [each["reason"] for each in api.conditions] == ["IoError"]
+
+
+def test_after_a_reimage_the_node_names_its_new_boot_and_revision(clock):
+    api, passed = Api(), {"PreflightFailed": {"status": "False", "reason": "Passed", "message": ""}}
+    reporter.Reporter(api, "worker", "first", {"kilonode/revision": "a", "old": "true"}).report(passed)
+    reporter.Reporter(api, "worker", "second", {"kilonode/revision": "b", "old": "", "absent": ""}).report(passed)
+    assert [each["message"] for each in api.conditions] == ["(boot first)", "(boot second)"]
+    assert api.labels == {"kilonode/revision": "b", "old": None}
