@@ -41,7 +41,7 @@ _UNDERSTOOD = {
             "--scale-down-unready-enabled"
         ),
     },
-    "kilonode-repair": {"whether and how fast failed workers are replaced": "--enabled --max-per-hour"},
+    "kilonode-repair": {"whether and how fast failed workers are repaired": "--enabled --max-per-hour"},
     "kubelet": {
         "which pods a node takes": "--node-labels --register-with-taints registerWithTaints maxPods",
         "how many images it pulls at once": "serializeImagePulls maxParallelImagePulls",

@@ -166,7 +166,7 @@ RULES = (
     Rule(
         "repair-limit",
         by_role(removal.repair_limit),
-        what="Repair deletes at most 20 VMs an hour, or a twentieth of the nodes if that is more.",
+        what="Repair restarts or deletes at most 20 VMs an hour, or a twentieth of the nodes if that is more.",
         reason="A check that is wrong about healthy nodes must not empty the cluster before anyone has looked. "
         "At published failure rates, 7,500 GPU nodes lose under 50 a day.",
         remedy="Lower --max-per-hour (cluster.repair.maxPerHour).",

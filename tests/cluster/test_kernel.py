@@ -174,6 +174,21 @@ def test_a_stripe_is_found_again_and_is_formatted_only_once_a_disk_comes_back_bl
     guest.run(stop)
 
 
+@pytest.mark.parametrize("disks", [[SMALL], EQUAL], ids=["one disk", "a stripe"])
+def test_a_reimaged_worker_formats_the_disks_that_azure_kept(guest, disks):
+    links = " ".join(f"{LOCAL}/{disk.serial}" for disk in disks)
+    mount, stop = (
+        f"{MOUNT_DISK} /srv/case --stripe --wipe-unless=/run/booted {links}",
+        "umount /srv/case; udevadm settle",
+    )
+    try:
+        guest.run(f"wipefs --all {links}; {mount}; echo kept > /srv/case/file; touch /run/booted; {stop}")
+        assert guest.run(f"{mount}; cat /srv/case/file; {stop}").endswith("kept\n")
+        assert guest.run(f"rm /run/booted; {mount} >/dev/null; ls /srv/case") == "lost+found\n"
+    finally:
+        guest.run(f"set +e; {stop}; mdadm --stop --scan; wipefs --all {links}; true")
+
+
 def test_a_stripe_whose_link_comes_late_is_made_and_found_again(guest):
     links = " ".join(f"{LOCAL}/{disk.serial}" for disk in EQUAL)
     mount = f"{LATE_UDEV}{MOUNT_DISK} /srv/case --stripe {links}"

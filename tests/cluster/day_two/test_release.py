@@ -10,11 +10,14 @@ from kilonode.changes.revision import Revision
 from kilonode.errors import ToolFailed
 from kilonode.offline.project import Project
 from kilonode.offline.workspace import Workspace
+from kilonode.rehearsal import archives
+from kilonode.rehearsal.api import is_ready
 from kilonode.rehearsal.cluster import Cluster
-from kilonode.rehearsal.deployment import Deployment
+from kilonode.rehearsal.deployment import Deployment, addon_images
 from kilonode.rehearsal.preparation import prepare
 from kilonode.rehearsal.sandbox import Sandbox
 from kilonode.rehearsal.smoke import server_pod
+from tests.cluster import fleet
 from tests.cluster.conftest import COMMON, ROOT, SMALL
 from tests.cluster.control_plane import eventually
 from tests.cluster.day_two.conftest import Life
@@ -102,3 +105,24 @@ def test_verification_takes_a_new_worker_and_refuses_one_from_the_release(life):
     assert logs_and_exec(cluster, "new") == BOTH
     with pytest.raises(ToolFailed, match="x509"):
         logs_and_exec(cluster, "old")
+
+
+def test_its_workers_are_updated_once_idle_and_the_system_pool_keeps_dns_up(life):
+    cluster, ready = life.cluster, []
+    old = sorted(older_workers(cluster))
+    second = cluster.boot(cluster.state.machines["system-0"], 1)
+    for image in addon_images(cluster.state, "Deployment", "StatefulSet"):
+        if archives.program_of(image, cluster.programs):
+            cluster.load_image(second, image, archives.stand_in(image, cluster.programs))
+    cluster.kubectl("delete", "pod", "old", "--now")
+    fleet.hurry_repair(cluster)
+
+    def is_done():
+        ready.append(sum(map(is_ready, cluster.api.items("/api/v1/pods?labelSelector=k8s-app=kube-dns"))))
+        return not older_workers(cluster) and all(fleet.is_at_work(cluster, name) for name in old)
+
+    cluster.sandbox.wait("both updates", is_done, 900)
+    assert min(ready) >= 1 and "Evicted" in dict(fleet.events(cluster, "system-0-000000"))
+    assert sorted(cluster.vms.asked) == [(call, name) for call in ("manualupgrade", "reimage") for name in old]
+    start_pod(cluster, "updated", cluster.machines[old[0]])
+    assert eventually(cluster, "its certificate", lambda: logs_and_exec(cluster, "updated")) == BOTH
