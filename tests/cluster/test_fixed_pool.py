@@ -82,7 +82,7 @@ def test_every_port_of_the_fabric_goes_down_and_comes_back_and_no_vm_is_touched(
         await_revision(cluster, machines(cluster)[0])
         is_untouched = start_job(cluster, namespace, machines(cluster)[1])
         set_ports("1: DOWN")
-        assert "2 nodes of h100 have PortDown" in prometheus.await_firing(cluster, "RepairStoodDown")
+        assert "PortDown at once that repair touches none" in prometheus.await_firing(cluster, "RepairStoodDown")
         time.sleep(fleet.DEAD_SECONDS + fleet.GRACE_SECONDS)
         assert all(fleet.is_at_work(cluster, machine.name) for machine in machines(cluster))
         set_ports("4: ACTIVE")

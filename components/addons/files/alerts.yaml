@@ -188,7 +188,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $value }} nodes of {{ $labels.pool }} have {{ $labels.reason }} at once, so repair touches none of them."
+          summary: So many nodes have {{ $labels.reason }} at once that repair touches none. The pool {{ $labels.pool }} has {{ $value }} of them.
           action: Look for what they share, such as a fabric, a zone, an image or a job. Repair resumes by itself.
       - alert: RepairAtLimit
         expr: max(kilonode_repair_nodes_waiting) > 0

@@ -61,7 +61,7 @@ class Controller:
     def _announce(self, decision: Decision) -> None:
         held, subject = metrics.held(decision.workers), {"kind": "ConfigMap", "namespace": "kube-system"}
         for pool, reason in sorted(held.keys() - self._held):
-            message = f"{reason}. {held[pool, reason]} nodes of the pool {pool} have it, so it has a common cause"
+            message = f"{reason}. It has a common cause, and the pool {pool} has it on {held[pool, reason]} nodes"
             self._events.record(store.NAME, "StoodDown", message, **subject)
         for pool, reason in sorted(self._held - held.keys()):
             self._events.record(store.NAME, "Resumed", f"{reason}. Few nodes of the pool {pool} have it", **subject)
