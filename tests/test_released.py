@@ -122,8 +122,9 @@ def test_a_lab_of_format_2_is_guarded_in_its_first_update_and_then_updates_with_
     before, report = keys(workspace, "h100-2000"), workspace.up("h100-2000", lab("fast", GUID))
     assert report.passed, report.violations
     assert keys(workspace, "h100-2000") == before
-    # A new bake script has a new template.
-    assert [r.urn for r in report.resources if r.op in ("replace", "delete") and ":Images$" not in r.urn] == []
+    # A new bake script has a new template, and the provider replaces a ConfigMap for new alerts.
+    gone = [r.urn for r in report.resources if r.op in ("replace", "delete") and ":Images$" not in r.urn]
+    assert [urn.rpartition("$")[2] for urn in gone] == ["kubernetes:core/v1:ConfigMap::kilonode-system/prometheus"]
     assert [r["sku"]["capacity"] for r in workspace.cloud.resources.values() if r["name"] == "h100-1"] == [50]
 
 

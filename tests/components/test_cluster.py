@@ -162,3 +162,17 @@ def test_only_what_holds_state_is_protected_so_that_certificates_and_the_token_c
         ("BlobContainer", "audit"),
     }
     assert {kind for kind, name in protected if name.startswith("etcd-main")} == {"VirtualMachine", "BlobContainer"}
+
+
+def test_a_pool_tries_its_own_driver_and_keeps_its_revision_when_the_others_follow(preview):
+    trial = "cluster.pools.trial={vmSize: Standard_NC24ads_A100_v4, max: 1, gpuDriver: '610'}"
+
+    def revisions(*sets):
+        report = preview("dev", trial, *sets)
+        assert report.passed, report.violations
+        found = {each.name: each.inputs for each in report.resources}
+        return [found[name]["tags"]["kilonode-revision"] for name in ("trial-0", "gpu-0", "cpu-0")]
+
+    trying, gpu, cpu = revisions()
+    assert trying != gpu
+    assert revisions("cluster.image.gpuDriver='610'", "cluster.pools.trial.gpuDriver=null") == [trying, trying, cpu]

@@ -92,6 +92,6 @@ def test_the_budget_is_what_a_scale_set_really_has_and_one_for_secure_settings(p
 
 def test_a_teams_label_and_taint_count_too():
     pool = {"vmSize": "Standard_ND96isr_H100_v5", "max": 1, "infiniband": True, "spot": True}
-    pool["labels"] = {f"a{n}": "x" for n in range(30)}
+    pool["labels"] = {f"a{n}": "x" for n in range(28)}
     team = {"cluster.teams": {"vision": {"groups": ["a"], "pools": ["big"]}}}
     assert [error for error in errors({"cluster.pools": {"big": pool}} | team) if "would have 51 tags" in error]

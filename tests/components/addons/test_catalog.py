@@ -71,7 +71,10 @@ def test_dns_follows_the_plan_the_release_and_the_system_pool():
 def test_deployments_stay_on_the_system_pool_whatever_its_taints():
     for pod in pods(addons(pools={"system": {"taints": ["team=ops:NoExecute"]}}), "Deployment").values():
         assert pod["nodeSelector"] == {"kilonode/pool": "system"}
-        assert {each["key"] for each in pod["tolerations"]} == {"CriticalAddonsOnly", "team"}
+        # They leave a silent node, where a job's pods stay.
+        silent = {"node.kubernetes.io/not-ready": 300, "node.kubernetes.io/unreachable": 300}
+        found = {each["key"]: each.get("tolerationSeconds") for each in pod["tolerations"]}
+        assert found == {"CriticalAddonsOnly": None, "team": None} | silent
 
 
 @pytest.mark.parametrize("workers", [20, 7500])

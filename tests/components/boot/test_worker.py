@@ -102,3 +102,25 @@ def test_a_pool_may_do_without_a_signed_certificate_unless_kubelets_are_verified
         assert ("kilonode/signed-kubelet=true" in node.flags("kubelet")["node-labels"]) == signed
     with pytest.raises(ConfigError, match=rf"pools\.cpu\.kubelet\.{next(iter(given))}.*verifyKubelets"):
         worker.user_data(cluster(pools=pools, apiServers={"verifyKubelets": True}), plan, "cpu")
+
+
+@pytest.mark.parametrize(
+    ("change", "image", "is_new"),
+    [
+        ({"labels": {"rack": "a"}, "taints": ["old=true:NoExecute"], "max": 9, "maxUnavailable": 0}, "1", False),
+        ({"sysctl": {"vm.swappiness": 1}}, "1", True),
+        ({"podsPerNode": 3}, "1", True),
+        ({}, "2", True),
+    ],
+)
+def test_a_revision_follows_the_image_and_the_user_data_but_not_labels_or_taints(cluster, plan, change, image, is_new):
+    pool = {"vmSize": "Standard_E20ds_v5", "max": 1}
+    before = worker.revision(cluster(pools={"a": pool}), plan, "a", "1")
+    assert (worker.revision(cluster(pools={"a": pool | change}), plan, "a", image) != before) == is_new
+
+
+def test_repair_is_not_told_to_put_back_a_taint_that_the_pools_kubelet_leaves_out(cluster):
+    pool = {"vmSize": "Standard_NC24ads_A100_v4", "max": 1, "taints": ["a=b:NoSchedule"]}
+    own = {"kubelet": {"registerWithTaints": [{"key": "a", "value": "b", "effect": "NoSchedule"}]}}
+    keys = [[taint.key for taint in worker.taints(cluster(pools={"a": each}), "a")] for each in (pool, pool | own)]
+    assert keys == [["nvidia.com/gpu", "a"], ["a"]]

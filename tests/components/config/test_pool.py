@@ -53,3 +53,22 @@ def test_written_sets_keep_their_places_take_the_minimum_in_order_and_need_no_zo
 def test_sets_that_cannot_be_are_refused(pool, location, says):
     (error,) = errors({"cluster.pools.p": H100 | pool}, location=location)
     assert error.startswith(f"cluster.pools.p.{says}")
+
+
+@pytest.mark.parametrize(("given", "read"), [(0, "0"), ("3", "3"), (3.0, "3"), ("10 %", "10%"), ("100%", "100%")])
+def test_max_unavailable_is_a_number_or_a_share(given, read):
+    assert Pool(vmSize="Standard_E20ds_v5", max=1, maxUnavailable=given).max_unavailable == read
+
+
+@pytest.mark.parametrize(
+    ("given", "says"),
+    [
+        *(({"maxUnavailable": each}, "a whole number of nodes") for each in (-1, 0.05, True, "010", "all", [1])),
+        ({"maxUnavailable": "101%"}, "at most 100%"),
+        ({"gpuDriver": "610"}, "has no GPU"),
+        ({"labels": {"kilonode/revision": "mine"}}, "is the node's revision"),
+    ],
+)
+def test_a_setting_of_updates_that_cannot_work_is_refused(given, says):
+    with pytest.raises(ValueError, match=says):
+        Pool(vmSize="Standard_E20ds_v5", max=1, **given)
