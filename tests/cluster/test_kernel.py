@@ -15,7 +15,8 @@ LINKS = "/dev/disk/azure"
 LOCAL = f"{LINKS}/local/by-serial"
 MOUNT_DISK = "/usr/local/lib/kilonode/mount-disk"
 SMALL, SPARE, LARGE = Disk("local-a", 64), Disk("local-b", 128), Disk("local-c", 1024)
-EQUAL = [Disk(f"local-{name}", 400) for name in "xyz"]
+# Together smaller than LARGE, or the worker would take them for its store.
+EQUAL = [Disk(f"local-{name}", 300) for name in "xyz"]
 RESOURCE, DATA = Disk("resource", 512, partitioned=True), Disk("data", 2048)
 THRESHOLDS = "/proc/sys/net/ipv4/neigh/default/gc_thresh"
 # As on a busy machine, udev makes an array's link only after mdadm has stopped waiting for it.
@@ -184,7 +185,7 @@ def test_a_reimaged_worker_formats_the_disks_that_azure_kept(guest, disks):
     try:
         guest.run(f"wipefs --all {links}; {mount}; echo kept > /srv/case/file; touch /run/booted; {stop}")
         assert guest.run(f"{mount}; cat /srv/case/file; {stop}").endswith("kept\n")
-        assert guest.run(f"rm /run/booted; {mount} >/dev/null; ls /srv/case") == "lost+found\n"
+        assert guest.run(f"rm /run/booted; {mount} &>/dev/null; ls /srv/case") == "lost+found\n"
     finally:
         guest.run(f"set +e; {stop}; mdadm --stop --scan; wipefs --all {links}; true")
 
