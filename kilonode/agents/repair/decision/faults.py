@@ -89,8 +89,12 @@ def of(node: Node) -> Fault | None:
         _first(node, Severity.UNFIT, names.PREFLIGHT)
         or _first(node, Severity.DEGRADED, *names.DEGRADED, *DETECTED)
         or _devices(node)
-        or _first(node, Severity.NOTICE, names.MAINTENANCE)
+        or notice(node)
     )
+
+
+def notice(node: Node) -> Fault | None:
+    return _first(node, Severity.NOTICE, names.MAINTENANCE)
 
 
 def silence(node: Node) -> Fault:
@@ -110,7 +114,7 @@ def waits(fault: Fault, node: Node, limits: Limits) -> tuple[float, float]:
         case Severity.FATAL:
             # A moment, in which a fault of many nodes shows as one.
             return 0, limits.grace_seconds / 8
-        case Severity.SILENT if node.status(names.MAINTENANCE) == "True":
+        case Severity.SILENT if notice(node):
             return booting
         case Severity.SILENT:
             # Each new node is not ready at first.

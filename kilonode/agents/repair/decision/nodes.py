@@ -57,7 +57,12 @@ def _why_cordoned(worker: Worker, ledger: Ledger, limits: Limits) -> str:
         return f"{worker.case.reason}. Azure is working on its VM"
     if worker.node.name in ledger.waiting:
         return "Update. It takes its scale set's revision once it is idle"
-    if not (limits.enabled and fault and worker.counts) or worker.is_spared:
+    if not (limits.enabled and fault) or worker.is_spared:
+        return ""
+    # A spot VM shuts down within seconds of its notice.
+    if fault.severity == Severity.SILENT and (notice := faults.notice(worker.node)):
+        return str(notice)
+    if not worker.counts:
         return ""
     # Kubernetes has tainted a silent node already. Ours keeps it closed when it returns from its restart.
     return str(fault) if fault.severity != Severity.SILENT or worker.is_due else ""

@@ -150,6 +150,13 @@ def test_a_notice_cordons_until_the_node_is_back_however_slow_its_reboot(world, 
     assert world.did() == [] and world.takes_jobs(vm)
 
 
+def test_a_notice_cordons_a_node_that_has_shut_down_before_repair_looks(world, vm):
+    world.set(vm, notice=True)
+    world.reboot(vm)
+    world.run(10)
+    assert vm.node.cordoned_for == "Reboot"
+
+
 def test_gpus_under_another_of_nvidias_names_count(vm):
     parts = {"nvidia.com/mig-1g.10gb": "7", names.GPU: "0"}
     vm.body["status"] |= {"capacity": parts, "allocatable": parts}
