@@ -2,7 +2,6 @@
 
 import json
 import time
-from dataclasses import replace
 from itertools import islice
 
 from ..client import Api
@@ -32,7 +31,8 @@ class Store:
     def keep(self, ledger: Ledger) -> None:
         """Fails where etcd takes no writes, and for a leader that has been replaced. Then make a new store."""
         if ledger.cases != self.ledger.cases or self.now() - self._saved > _SAVE_SECONDS:
-            kept = vars(replace(ledger, waiting=dict(islice(ledger.waiting.items(), _MOST_WAITS))))
+            kept = dict(vars(ledger))
+            kept["waiting"] = dict(islice(ledger.waiting.items(), _MOST_WAITS))
             kept["seen"] = {name: seen._asdict() for name, seen in islice(ledger.seen.items(), _MOST_WAITS)}
             kept["cases"] = {name: case._asdict() for name, case in ledger.cases.items()}
             kept["clock"] = self.now()

@@ -1,6 +1,6 @@
 """What is wrong with a node, by its Node alone, and how long each kind of fault is waited out."""
 
-from enum import Enum, IntEnum
+from enum import IntEnum
 from typing import NamedTuple
 
 from ... import names
@@ -26,12 +26,7 @@ class Severity(IntEnum):
     """Azure is about to stop it."""
 
 
-class Cause(Enum):
-    UNSURE = "The fault may be our check's, or a job's. It never costs a job or a VM"
-    SOFTWARE = "The VM is deleted only if a restart and a reimage both fail to cure it"
-    HARDWARE = "The VM is also deleted if the same part fails again within a week"
-
-
+# A VM is deleted if the same part fails again within a week.
 _HARDWARE = {
     "gpu": (
         *("GpuLost", "UncorrectableEcc", "RowRemapPending", "RowRemapFailed", "NvlinkDown", "WrongResult"),
@@ -41,6 +36,7 @@ _HARDWARE = {
     "disk": ("IoError", "JournalAborted", "FilesystemError", "DataCorrupted"),
 }
 _PARTS = {reason: part for part, reasons in _HARDWARE.items() for reason in reasons}
+# A VM is deleted for these only if a restart and a reimage both fail to cure it.
 _SOFTWARE = {"NotReady", "FabricManagerDown", "GpusWithdrawn", f"Xid{names.RECOVERY_XID}", *DETECTED}
 
 
@@ -55,10 +51,9 @@ class Fault(NamedTuple):
         return "gpu" if self.reason.startswith("SXid") else _PARTS.get(self.reason, "")
 
     @property
-    def cause(self) -> Cause:
-        if self.part:
-            return Cause.HARDWARE
-        return Cause.SOFTWARE if self.reason in _SOFTWARE else Cause.UNSURE
+    def is_unsure(self) -> bool:
+        """It may be our check's fault, or a job's, and so never costs a job or a VM."""
+        return not self.part and self.reason not in _SOFTWARE
 
     @property
     def kind(self) -> str:

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from . import faults
 from .actions import Action, Evict, Step
-from .faults import Cause, Fault, Severity
+from .faults import Fault, Severity
 from .fleet import Limits
 from .ledger import Case, Ledger
 from .worker import Worker
 
 _HOUR, _WEEK = 3600, 7 * 86400
 # How long a job may go on with a degraded node. It leaves time for a checkpoint, and for a person to read the alert.
-DEADLINE_SECONDS = 86400
+_DEADLINE_SECONDS = 86400
 
 
 def climb(workers: list[Worker], ledger: Ledger, limits: Limits, now: float, watched_for: float) -> Iterator[Action]:
@@ -52,12 +52,12 @@ def climb(workers: list[Worker], ledger: Ledger, limits: Limits, now: float, wat
 def _time_for_jobs(fault: Fault) -> float:
     if fault.severity in (Severity.FATAL, Severity.SILENT):
         return 0
-    return float("inf") if fault.cause is Cause.UNSURE else DEADLINE_SECONDS
+    return float("inf") if fault.is_unsure else _DEADLINE_SECONDS
 
 
 def _climbed(case: Case | None, fault: Fault) -> int:
     """Rungs that were for a doubtful fault are not held against a real one."""
-    return case.climbed if case and (fault.cause is Cause.UNSURE or not case.unsure) else 0
+    return case.climbed if case and (fault.is_unsure or not case.unsure) else 0
 
 
 def _next_step(worker: Worker, fault: Fault, workers: list[Worker], ledger: Ledger) -> Step | None:
@@ -74,7 +74,7 @@ def _is_to_blame(worker: Worker, fault: Fault, workers: list[Worker]) -> bool:
     """Whether the VM is, and not our check, its image, its fabric or its zone. Azure may not give it back."""
     node, case = worker.node, worker.case
     # A VM that failed in its update worked until then.
-    if fault.cause is Cause.UNSURE or (case and case.revision):
+    if fault.is_unsure or (case and case.revision):
         return False
     working = [each.node for each in workers if each.works]
     if fault.part == "ports" and not any(other.scale_set == node.scale_set for other in working):
@@ -99,6 +99,6 @@ def _case(worker: Worker, fault: Fault, step: Step, jobs: str, now: float) -> Ca
         ended=None,
         failed=False,
         climbed=_climbed(worker.case, fault),
-        unsure=fault.cause is Cause.UNSURE,
+        unsure=fault.is_unsure,
         part=case.part or fault.part,
     )
