@@ -1,6 +1,7 @@
 """Turns what the checks find into a Node's conditions, and runs the preflight once in each boot."""
 
 import json
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -25,14 +26,25 @@ class Poll:
         self._last: Problem | None = None
         self._confirmed: Problem | None = None
         self._finished = time.monotonic()
+        self._running = threading.Lock()
         self.passed = self.is_settled = False
 
     def run(self) -> None:
-        found = self._check()
+        found = self._read()
         if not found or (self._last and found.condition == self._last.condition):
             self._confirmed, self.is_settled = found, True
         self._last, self._finished = found, time.monotonic()
-        self.passed = not found or not _is_fault(found)
+
+    def passes_now(self) -> bool:
+        """Checks out of turn. A problem that this finds does not count as one of the two in a row."""
+        self._read()
+        return self.passed
+
+    def _read(self) -> Problem | None:
+        with self._running:
+            found = self._check()
+            self.passed = not found or not _is_fault(found)
+        return found
 
     def problem(self) -> Problem | None:
         is_faulty = self._confirmed and _is_fault(self._confirmed)
@@ -66,7 +78,9 @@ class Health:
             return
         if problem:
             self.found.append(problem)
-        self.found.append(_PASSED)
+        # A check's last reading is from before the exercise, and may be from before another check came to pass.
+        if all(poll.passes_now() for poll in self._polls):
+            self.found.append(_PASSED)
 
     def conditions(self) -> dict[str, Json]:
         """One that is left out stays as the Node has it, so that a restart of this service clears nothing."""

@@ -48,6 +48,26 @@ def test_the_preflight_waits_for_a_driver_that_is_starting(start):
     assert worker.sees(None) == {}
 
 
+def test_the_preflight_does_not_pass_on_a_reading_from_before_a_fault(start):
+    """Each check has its own turn, so the last one may come to pass after another has stopped passing."""
+    worker = start()
+    worker.poll.run()
+    worker.fault = ECC
+    worker.health.preflight()
+    assert worker.sees() == {"PreflightFailed": "Running"}
+    assert worker.sees(None) == {}
+
+
+def test_a_fault_that_the_use_of_the_gpus_brings_out_holds_the_preflight_up(tmp_path, clock):
+    found = [None]
+    poll = conditions.Poll(lambda: found[-1], "GpuDegraded")
+    health = conditions.Health([poll], lambda: found.append(ECC), tmp_path / "health.json", preflight_seconds=300)
+    poll.run()
+    health.preflight()
+    health.preflight()
+    assert (health.conditions()["PreflightFailed"]["reason"], found) == ("Running", [None, ECC])
+
+
 def test_a_preflight_fails_for_as_long_as_its_fault_lasts(start):
     """Or the nodes that booted in a switch's outage would all stay out of work."""
     assert start().sees(*[ECC] * 31)["PreflightFailed"] == "UncorrectableEcc"
