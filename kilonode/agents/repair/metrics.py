@@ -37,8 +37,7 @@ def repairs(decision: Decision, scale_sets: Mapping[str, ScaleSet]) -> Iterator[
     yield family("repair_nodes_waiting", "", {(): sum(each.is_rationed for each in workers)})
     yield family("repair_node", "node pool reason workload stuck", dict.fromkeys(_in_repair(decision), 1))
 
-    outdated = (each for each in workers if each.scale_set and each.scale_set.revision not in ("", each.node.revision))
-    yield family("nodes_outdated", "pool", Counter((each.node.pool,) for each in outdated))
+    yield family("nodes_outdated", "pool", Counter((each.node.pool,) for each in workers if each.is_outdated))
     yield family("update_stopped", "pool", {(pool,): 1 for pool in decision.stopped})
     sizes = Counter(each.node.scale_set for each in workers)
     missing = {(name,): max(each.min - sizes[name], 0) for name, each in scale_sets.items()}

@@ -84,8 +84,7 @@ def _is_to_blame(worker: Worker, fault: Fault, workers: list[Worker]) -> bool:
     if any((other.pool, other.revision) == (node.pool, node.revision) for other in working):
         return True
     # The last nodes of a bad image that is being taken back had passed too, and an update cures them.
-    is_outdated = worker.scale_set and worker.scale_set.revision not in ("", node.revision)
-    return not is_outdated and (case.had_passed if case else faults.has_passed(node))
+    return not worker.is_outdated and (case.had_passed if case else faults.has_passed(node))
 
 
 def _case(worker: Worker, fault: Fault, step: Step, jobs: str, now: float) -> Case:

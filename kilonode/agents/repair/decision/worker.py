@@ -34,6 +34,10 @@ class Worker:
         return not self.node.marked and not self.node.is_leaving
 
     @property
+    def is_outdated(self) -> bool:
+        return self.scale_set is not None and self.scale_set.revision not in ("", self.node.revision)
+
+    @property
     def works(self) -> bool:
         return not self.is_in_step and _works(self.fault)
 
