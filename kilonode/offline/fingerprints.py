@@ -5,33 +5,37 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kilonode import cache, manifests
+from kilonode import cache, copies, manifests
 from kilonode.offline import engine, plugins
 from kilonode.offline.project import Project
 from kilonode.stack_files import entries, qualified
 
-_OF_THE_COMMAND = "azure/*.py model/resources.py offline/**/*.py refusals/*.py findings.py report.py stack_files.py"
-_NOT_THE_PROGRAM = {"__pycache__", "benchmarks", "build", "dist", "docs", "kilonode", "policies", "tests", "venv"}
+_NOT_THE_PROGRAM = {"__pycache__", "benchmarks", "build", "dist", "docs", "policies", "tests", "venv"}
 
 
 def tools(project: Project) -> Iterator[bytes]:
     """All outside a project that its offline deployment follows from."""
     cli = engine.executable().resolve()
     yield f"{cli} {cli.stat().st_mtime} {[plugins.version(name) for name in plugins.MODULES]}".encode()
-    package = Path(__file__).parents[1]
-    for part in _OF_THE_COMMAND.split():
-        yield from (path.read_bytes() for path in sorted(package.glob(part)))
+    # Whole packages, since the program imports much of the command, and bakes its agents into the images.
+    yield from _contents(copies.PACKAGE)
     if not (project.root / "kilonode/__init__.py").is_file():
         # By content, since a pinned folder changes under one pin.
         release = project.release.package
-        program = release / "components" if (release / "components").is_dir() else release.with_name("components")
-        paths = sorted([*program.rglob("*"), *release.glob("azure/*.py"), *release.glob("refusals/*.py")])
-        yield from (path.read_bytes() for path in paths if path.is_file() and path.suffix != ".pyc")
+        yield from _contents(release)
+        if not (release / "components").is_dir():
+            yield from _contents(release.with_name("components"))
+
+
+def _contents(folder: Path) -> Iterator[bytes]:
+    return (
+        path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file() and "__pycache__" not in path.parts
+    )
 
 
 def fingerprint(project: Project, hub: str) -> str:
     """Changes whenever a hub's offline deployment could."""
-    files = [project.stack_file(hub), project.root / "Pulumi.yaml", *sorted(project.root.glob("kilonode/azure/*.py"))]
+    files = [project.stack_file(hub), project.root / "Pulumi.yaml"]
     for folder, folders, names in os.walk(project.root):
         folders[:] = sorted(name for name in folders if name[0] != "." and name not in _NOT_THE_PROGRAM)
         folders[:] = [name for name in folders if not name.endswith(".egg-info")]

@@ -116,7 +116,8 @@ def test_a_failed_install_shows_no_credential(pinned, monkeypatch, capsys):
     assert "secret" not in str(error.value) + capsys.readouterr().err
 
 
-def test_a_hubs_fingerprint_follows_the_release(tmp_path):
+@pytest.mark.parametrize("path", ["components/network/hub.py", "kilonode/agents/lease.py", "kilonode/manifests.py"])
+def test_a_hubs_fingerprint_follows_the_release(tmp_path, path):
     for name in ("components", "kilonode"):
         shutil.copytree(ROOT / name, tmp_path / "release" / name)
     for name, release in (("ours", ROOT), ("theirs", tmp_path / "release")):
@@ -124,6 +125,6 @@ def test_a_hubs_fingerprint_follows_the_release(tmp_path):
         copies.write(tmp_path / name, files)
     ours = fingerprint(Project(tmp_path / "ours"), "hub")
     assert fingerprint(Project(tmp_path / "theirs"), "hub") == ours
-    with (tmp_path / "release/components/network/hub.py").open("a") as file:
+    with (tmp_path / "release" / path).open("a") as file:
         file.write("CHANGED = True\n")
     assert fingerprint(Project(tmp_path / "theirs"), "hub") != ours
