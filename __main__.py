@@ -1,5 +1,5 @@
 """A stack holds a hub, a cluster, or both."""
 
-from components.program import main
+from kilonode.components.program import main
 
 main()

@@ -1,4 +1,4 @@
-"""The audit log's size, for each node and pod. Needs root. docs/audit.md has the method."""
+"""The audit log's size, for each node and pod. Needs root. docs/benchmarks.md has the method."""
 
 import gzip
 import json
@@ -8,15 +8,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from components.boot.audit import FLAGS
+from kilonode.components.boot.api_server.audit import FLAGS
 from kilonode.offline.project import Project
 from kilonode.offline.workspace import Workspace
-from kilonode.rehearsal import host
-from kilonode.rehearsal.cluster import Cluster
+from kilonode.rehearsal.cluster import Rehearsal
 from kilonode.rehearsal.deployment import Deployment
+from kilonode.rehearsal.images.programs import Programs
 from kilonode.rehearsal.preparation import prepare
-from kilonode.rehearsal.programs import Programs
-from kilonode.rehearsal.sandbox import Sandbox
+from kilonode.rehearsal.sandbox import host
+from kilonode.rehearsal.sandbox.namespaces import Sandbox
 from kilonode.rehearsal.smoke import server_pod
 
 SETS = ("cluster.etcd.main.count=1", "cluster.etcd.events=null", "cluster.apiServers.count=1")
@@ -35,7 +35,7 @@ def is_for_work(event: dict[str, Any]) -> bool:
     return is_by_node(event) or not (heartbeat or event["verb"] in ("get", "list", "watch"))
 
 
-def logs(cluster: Cluster) -> tuple[list[str], list[str]]:
+def logs(cluster: Rehearsal) -> tuple[list[str], list[str]]:
     """The lines on the server's disk, and those in blob storage."""
     (server,) = cluster.running("kube-apiserver")
     blobs = sorted(cluster.azure.glob("blobs/*/audit/*/*/*/*/[!.]*"))
@@ -43,7 +43,7 @@ def logs(cluster: Cluster) -> tuple[list[str], list[str]]:
     return server.run(f"cat {FLAGS['audit-log-path']}").split("\n")[:-1], shipped.splitlines()
 
 
-def during(cluster: Cluster, work: Callable[[], object]) -> list[list[tuple[dict[str, Any], int]]]:
+def during(cluster: Rehearsal, work: Callable[[], object]) -> list[list[tuple[dict[str, Any], int]]]:
     """Each event and its size, on the disk and in storage. This benchmark's own requests are left out."""
     before = logs(cluster)
     work()
@@ -55,7 +55,7 @@ def during(cluster: Cluster, work: Callable[[], object]) -> list[list[tuple[dict
     return [[(event, size) for event, size in each if event["user"].get("username") != "admin"] for each in added]
 
 
-def measure(cluster: Cluster, index: int) -> Iterator[tuple[str, list[float]]]:
+def measure(cluster: Rehearsal, index: int) -> Iterator[tuple[str, list[float]]]:
     spec = cluster.state.machines["cpu-0"]
 
     def sizes(
@@ -92,7 +92,7 @@ def measure(cluster: Cluster, index: int) -> Iterator[tuple[str, list[float]]]:
     )
 
 
-def run(cluster: Cluster) -> None:
+def run(cluster: Rehearsal) -> None:
     time.sleep(SETTLE_SECONDS)
     ours = dict(measure(cluster, 1))
     stored = sum(blob.stat().st_size for blob in cluster.azure.glob("blobs/*/audit/*/*/*/*/[!.]*"))
@@ -118,7 +118,7 @@ def main() -> None:
             Workspace(Project(Path(__file__).parents[1]), Path(scratch)), "dev", SETS, programs, lambda _: None
         )
     with Sandbox() as sandbox:
-        cluster = Cluster(sandbox, prepared.state, programs, prepared.images)
+        cluster = Rehearsal(sandbox, prepared.state, programs, prepared.images)
         Deployment(cluster, {"system-0": 1, "cpu-0": 1}, lambda _: None).run()
         run(cluster)
 

@@ -150,7 +150,7 @@ def check(shape: str, repeats: int) -> Run:
         path = Path(scratch, "objects.yaml")
         path.write_text(yaml.dump_all((each for n in range(repeats) for each in repeat(n)), Dumper=yaml.CSafeDumper))
         run = kilonode("check", str(path))
-    found = Counter(violation["rule"] for violation in run.report["violations"] if violation["level"] == "mandatory")
+    found = Counter(finding["rule"] for finding in run.report["violations"] if finding["level"] == "mandatory")
     if found != dict.fromkeys(rules, repeats):
         sys.exit(f"wrong findings on {repeats:,} repeats of {shape}: {found}")
     return run._replace(report={})  # A child's peak starts at the size of this process.

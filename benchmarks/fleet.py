@@ -1,4 +1,4 @@
-"""Health, repair and the autoscaler, on one API server. Needs root. docs/performance.md has the method."""
+"""Health, repair and the autoscaler, on one API server. Needs root. docs/benchmarks.md has the method."""
 
 import argparse
 import re
@@ -11,17 +11,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from kilonode.errors import KilonodeError
+from kilonode.core.errors import KilonodeError
 from kilonode.offline.project import Project
 from kilonode.offline.workspace import Workspace
-from kilonode.rehearsal import archives, host, nodes, records
+from kilonode.rehearsal import nodes
 from kilonode.rehearsal.api import is_ready
-from kilonode.rehearsal.cluster import Cluster
+from kilonode.rehearsal.azure import records
+from kilonode.rehearsal.cluster import Rehearsal
+from kilonode.rehearsal.container import Container
 from kilonode.rehearsal.deployment import Deployment
-from kilonode.rehearsal.machine import Machine
+from kilonode.rehearsal.images import archives
+from kilonode.rehearsal.images.programs import Programs
 from kilonode.rehearsal.preparation import prepare
-from kilonode.rehearsal.programs import Programs
-from kilonode.rehearsal.sandbox import Sandbox
+from kilonode.rehearsal.sandbox import host
+from kilonode.rehearsal.sandbox.namespaces import Sandbox
 
 SETS = (
     *("cluster.etcd.main.count=1", "cluster.etcd.events=null", "cluster.apiServers.count=1"),
@@ -36,7 +39,7 @@ DISKS = {"StandardSSD_LRS": (60e6, 500), "Premium_LRS": (170e6, 3500)}
 Result = tuple[str, bool]
 
 
-def peak_mb(machine: Machine, service: str) -> float:
+def peak_mb(machine: Container, service: str) -> float:
     status = machine.run(f"grep VmHWM /proc/$(systemctl show --value -p MainPID {service})/status")
     return int(status.split()[1]) * 1024 / 1e6
 
@@ -45,7 +48,7 @@ def total(page: str, series: str) -> float:
     return sum(map(float, re.findall(rf"(?m)^{series}\S* (\S+)$", page)))
 
 
-def preload(cluster: Cluster, worker: Machine) -> Iterator[Result]:
+def preload(cluster: Rehearsal, worker: Container) -> Iterator[Result]:
     """The baked images are stand-ins, so the worker copies a store that has a tree of Debian's programs."""
     layer = subprocess.check_output(["tar", "--create", f"--directory={cluster.programs.debian}", "."])
     cluster.load_image(worker, "registry.invalid/programs:1", archives.of_layer(layer))
@@ -59,7 +62,7 @@ def preload(cluster: Cluster, worker: Machine) -> Iterator[Result]:
     yield f"An image of {len(layer) / 1e6:.0f} MB is {size / 1e6:.0f} MB in {files:,} files: {', '.join(times)}", True
 
 
-def one_worker(cluster: Cluster) -> Iterator[Result]:
+def one_worker(cluster: Rehearsal) -> Iterator[Result]:
     worker = cluster.boot(cluster.state.machines["gpu-0"])
     yield from preload(cluster, worker)
 
@@ -97,7 +100,7 @@ def one_worker(cluster: Cluster) -> Iterator[Result]:
         cluster.remove(worker)
 
 
-def pod(cluster: Cluster, scale_set: str, **spec: str) -> dict[str, Any]:
+def pod(cluster: Rehearsal, scale_set: str, **spec: str) -> dict[str, Any]:
     machine = cluster.state.machines[scale_set]
     resources = {"requests": nodes.requests(machine, 1), "limits": {"nvidia.com/gpu": machine.size.gpus}}
     container = {"name": "work", "image": "work", "resources": resources}
@@ -108,12 +111,12 @@ def pod(cluster: Cluster, scale_set: str, **spec: str) -> dict[str, Any]:
     return {"metadata": {"generateName": "work-"}, "spec": {"containers": [container], **placement, **spec}}
 
 
-def create(cluster: Cluster, pods: list[dict[str, Any]]) -> None:
+def create(cluster: Rehearsal, pods: list[dict[str, Any]]) -> None:
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(lambda body: cluster.api.request("POST", PODS, body), pods))
 
 
-def growth(cluster: Cluster) -> Iterator[Result]:
+def growth(cluster: Rehearsal) -> Iterator[Result]:
     def errors() -> float:
         return total(cluster.api.get("/metrics"), r'apiserver_request_total\{code="5')
 
@@ -125,16 +128,14 @@ def growth(cluster: Cluster) -> Iterator[Result]:
     yield f"From 0 to {len(cluster.simulated):,} nodes in {seconds:.0f} s, with {failed:.0f} answers of 5xx", not failed
 
 
-def at_size(cluster: Cluster, has_autoscaler: bool) -> Iterator[Result]:
+def at_size(cluster: Rehearsal, has_autoscaler: bool) -> Iterator[Result]:
     """Each node runs one pod. With no controller manager, nodes stay ready though nobody renews their leases."""
     (server,) = cluster.running("kube-apiserver")
     server.run("systemctl stop kube-controller-manager kube-scheduler cluster-autoscaler kilonode-repair")
     sets = [spec for spec in cluster.state.machines.values() if spec.is_worker and spec.pool != "system"]
     places = [(spec, index) for spec in sets for index in range(100, 100 + spec.max)]
     for first, size in zip((0, *SIZES), SIZES, strict=False):
-        new = [
-            (spec, index, cluster.scale_sets.add(spec, index, "Succeeded").name) for spec, index in places[first:size]
-        ]
+        new = [(spec, index, cluster.add(spec, index, "Succeeded").name) for spec, index in places[first:size]]
         bodies = [nodes.node(spec, name, f"azure://{records.instance_id(spec, index)}") for spec, index, name in new]
         for body in bodies:
             # A kubelet lists up to 50 images, which are most of a real Node.
@@ -151,7 +152,7 @@ def at_size(cluster: Cluster, has_autoscaler: bool) -> Iterator[Result]:
             yield f"The autoscaler at {size:,} nodes: {autoscaler_loop(cluster, server)}", True
 
 
-def autoscaler_loop(cluster: Cluster, server: Machine) -> str:
+def autoscaler_loop(cluster: Rehearsal, server: Container) -> str:
     def loops(least: float) -> tuple[float, float] | None:
         page = server.run("curl -s 127.0.0.1:8085/metrics || true")
         series = r'cluster_autoscaler_function_duration_seconds_%s\{function="main"'
@@ -178,7 +179,7 @@ def main() -> None:
     parts = [one_worker, growth] if has_autoscaler else [one_worker]
     for measures in (parts, [lambda cluster: at_size(cluster, has_autoscaler)]):
         with Sandbox() as sandbox:
-            cluster = Cluster(sandbox, prepared.state, programs, prepared.images)
+            cluster = Rehearsal(sandbox, prepared.state, programs, prepared.images)
             cluster.scale_sets.most_real = 0
             Deployment(cluster, {}, lambda _: None).run()
             cluster.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}})

@@ -11,12 +11,13 @@ from tempfile import TemporaryDirectory
 
 from kilonode.offline.project import Project
 from kilonode.offline.workspace import Workspace
-from kilonode.rehearsal import host, nodes
-from kilonode.rehearsal.cluster import Cluster
+from kilonode.rehearsal import nodes
+from kilonode.rehearsal.cluster import Rehearsal
 from kilonode.rehearsal.deployment import Deployment
+from kilonode.rehearsal.images.programs import Programs
 from kilonode.rehearsal.preparation import prepare
-from kilonode.rehearsal.programs import Programs
-from kilonode.rehearsal.sandbox import Sandbox
+from kilonode.rehearsal.sandbox import host
+from kilonode.rehearsal.sandbox.namespaces import Sandbox
 
 SECONDS = 60
 
@@ -44,7 +45,7 @@ def main() -> None:
         workspace = Workspace(Project(Path(__file__).parents[1]), Path(scratch))
         prepared = prepare(workspace, "nodes-7500", (), programs, lambda _: None)
     with Sandbox() as sandbox:
-        cluster = Cluster(sandbox, prepared.state, programs, prepared.images)
+        cluster = Rehearsal(sandbox, prepared.state, programs, prepared.images)
         Deployment(cluster, prepared.real_workers(), lambda _: None).run()
         time.sleep(SECONDS / 3)
         cores, memory = at_rest(sandbox)

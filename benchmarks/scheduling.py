@@ -1,6 +1,6 @@
 """Bursts of pods on 7,500 simulated nodes: upstream's default profile against ours. Needs root.
 
-With --curve, ours also runs once with several other shares of the nodes scored. docs/performance.md has the method.
+With --curve, ours also runs once with several other shares of the nodes scored. docs/benchmarks.md has the method.
 """
 
 import argparse
@@ -19,15 +19,16 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from kilonode.errors import ClusterFailed, KilonodeError
+from kilonode.core.errors import ClusterFailed, KilonodeError
 from kilonode.offline.project import Project
 from kilonode.offline.workspace import Workspace
-from kilonode.rehearsal import host, nodes
-from kilonode.rehearsal.cluster import Cluster
+from kilonode.rehearsal import nodes
+from kilonode.rehearsal.cluster import Rehearsal
 from kilonode.rehearsal.deployment import Deployment
+from kilonode.rehearsal.images.programs import Programs
 from kilonode.rehearsal.preparation import prepare
-from kilonode.rehearsal.programs import Programs
-from kilonode.rehearsal.sandbox import Sandbox
+from kilonode.rehearsal.sandbox import host
+from kilonode.rehearsal.sandbox.namespaces import Sandbox
 
 ROUNDS = 3
 MAX_NODES, MAX_TIME = 1.05, 1.5
@@ -65,7 +66,7 @@ BURSTS = {"500 whole-node pods": Burst(500, 1), "1,000 quarter-node pods": QUART
 
 
 class Bench:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Rehearsal) -> None:
         self._cluster, self._api = cluster, cluster.api
         (self._server,) = cluster.running("kube-apiserver")
         self._pool = cluster.state.machines["cpu-0"]
@@ -204,7 +205,7 @@ def main() -> None:
     plugin = "with" if programs.has_coscheduling() else "without"
     print(f"kube-scheduler {programs.version('kube-scheduler')}, {plugin} Coscheduling", flush=True)
     with Sandbox() as sandbox:
-        cluster = Cluster(sandbox, prepared.state, programs, prepared.images)
+        cluster = Rehearsal(sandbox, prepared.state, programs, prepared.images)
         Deployment(cluster, {}, lambda _: None).run()
         bench = Bench(cluster)
         for size in SIZES:

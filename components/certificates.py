@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_tls as tls
 
-from .component import Component, named
+from .engine.component import Component, named
 
 _DAY = 24
 _CA_HOURS = 30 * 365 * _DAY

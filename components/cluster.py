@@ -7,17 +7,20 @@ import pulumi
 import pulumi_kubernetes as kubernetes
 import pulumi_tls as tls
 
-from . import check, config, guards, kubeconfigs, state, tags
+from . import config, guards
 from .addons import catalog
-from .addons.addons import Addons
-from .addons.join import Join
+from .addons.addons import Addons, Join
+from .boot import check
 from .boot.contract import etcd_name
-from .component import Component, named
 from .config.errors import ConfigError
-from .config.stack import Stack, load, name_faults
+from .config.stack import Stack, load, name_errors
+from .control_plane import kubeconfigs
 from .control_plane.api_servers import ApiServers
 from .control_plane.etcd import Etcd
 from .control_plane.load_balancer import LoadBalancers
+from .engine import state, tags
+from .engine.component import Component, named
+from .engine.stacks import reported
 from .foundation import Foundation
 from .foundation.images import Images
 from .foundation.issuer import Issuer
@@ -27,14 +30,13 @@ from .machines import Access
 from .network import peering
 from .network.hub import HubLink
 from .network.spoke import Spoke
-from .settings import reported
 from .site import Site
 from .workers.pools import Workers
 from .workers.team_storage import TeamStorage
 
 
 class Cluster(Component):
-    """`create` takes settings written in Python. The constructor takes a stack whose settings are checked already."""
+    """`create` takes settings written in Python. The constructor is for `program.py`."""
 
     @classmethod
     def create(
@@ -53,27 +55,23 @@ class Cluster(Component):
         It needs a `hub`, or an `existing_hub` in its settings.
         """
         cluster = settings or config.Cluster()
+        if prefix:  # Azure's names follow from the stack's.
+            site = replace(site, stack=f"{site.stack}-{prefix}")
         with reported():
-            if errors := list(name_faults(_prefixed(site, prefix).stack)):
+            if errors := list(name_errors(site.stack)):
                 raise ConfigError(errors)
             values = {"network": network, "cluster": cluster, "tags": dict(site.tags)} | ({"hub": {}} if hub else {})
-            stack = load(name, site.location, values, check.faults)
+            stack = load(name, site.location, values, check.errors)
         site = site if cluster.zones is None else replace(site, zones=stack.zones)
-        return cls(name, site, stack, stack.cluster or cluster, hub, opts, prefix=prefix)
+        return cls(name, site, stack, hub, prefix, opts)
 
     @reported()
     def __init__(
-        self,
-        name: str,
-        site: Site,
-        stack: Stack,
-        cluster: config.Cluster,
-        hub: HubLink | None,
-        opts: pulumi.ResourceOptions | None = None,
-        *,
-        prefix: str = "",
+        self, name: str, site: Site, stack: Stack, hub: HubLink | None, prefix: str, opts: pulumi.ResourceOptions | None
     ) -> None:
-        site, plan = _prefixed(site, prefix), stack.address_plan(cluster)
+        cluster = stack.cluster
+        assert cluster
+        plan = stack.address_plan(cluster)
         site = replace(site, tags={**site.tags, **stack.tags})
         if not (hub := peering.link_to(cluster.existing_hub) if cluster.existing_hub else hub):
             raise pulumi.RunError(f"the cluster {name} needs a hub, or an existing_hub in its settings")
@@ -95,7 +93,7 @@ class Cluster(Component):
         group = site.group("control-plane", self)
         same_keys = guards.same_keys(deployed, pki.api_server, pki.worker, *pki.etcd.values())
         vault = Vault("vault", site, group, cluster.protect, pulumi.ResourceOptions(parent=self, depends_on=same_keys))
-        images = Images("images", site, cluster, [], self.child(), spoke=spoke)
+        images = Images("images", site, cluster, spoke, self.child())
         access = Access(cluster.ssh_public_key or self._ssh_key(), vault.name)
         issuer = None
         if cluster.workload_identity:
@@ -154,8 +152,3 @@ class Cluster(Component):
         key = tls.PrivateKey(named(self, "ssh"), algorithm="RSA", rsa_bits=3072, opts=self.child())
         self.outputs["sshPrivateKey"] = pulumi.Output.secret(key.private_key_openssh)
         return key.public_key_openssh.apply(str.strip)
-
-
-def _prefixed(site: Site, prefix: str) -> Site:
-    """Azure's names follow from the stack's."""
-    return replace(site, stack=f"{site.stack}-{prefix}") if prefix else site

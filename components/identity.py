@@ -6,8 +6,8 @@ from typing import Any
 import pulumi
 from pulumi_azure_native import authorization, managedidentity, resources
 
-from . import state
-from .component import Component, named
+from .engine import state
+from .engine.component import Component, named
 from .site import Site
 
 

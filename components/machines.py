@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import pulumi
 from pulumi_azure_native import compute, network
 
-from kilonode.azure import sizes
-from kilonode.azure.sizes import Size
+from kilonode.core.azure import sizes
+from kilonode.core.azure.sizes import Size
 
 from .boot import contract
 from .identity import Identity

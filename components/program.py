@@ -4,16 +4,37 @@ import gc
 import os
 
 import pulumi
+from pulumi.runtime.config import get_config_env
 
-from kilonode import findings
+from kilonode.core import findings
 
-from . import settings
+from . import guards
+from .boot import check
+from .config.checks import ranges
+from .config.errors import ConfigError
+from .config.stack import Stack, from_engine
+from .engine import stacks
+
+
+@stacks.reported()
+def _read() -> Stack:
+    """Refuses settings that are impossible, or that the deployed stack cannot follow.
+
+    The components refuse the latter too, but by then those before them are on their way.
+    """
+    stack = from_engine(pulumi.get_project(), pulumi.get_stack(), get_config_env(), check.errors)
+    hub = stack.cluster.hub_stack if stack.cluster else None
+    outputs = stacks.outputs_of(hub) if hub else {}
+    if hub and (errors := list(ranges.against_hub(stack.name, stack.network, hub, outputs))):
+        raise ConfigError(errors)
+    guards.enforce(guards.of_stack(stack, outputs.get("vnetId")))
+    return stack
 
 
 def main() -> None:
     # The SDKs define tens of thousands of classes that last as long as the program. Collecting doubles its time.
     gc.disable()
-    stack = settings.read()
+    stack = _read()
     if not os.environ.get(findings.ENFORCED):
         pulumi.log.warn(
             "plain `pulumi` enforces no rule, unless each folder of policies/ is named with --policy-pack. "
@@ -37,7 +58,7 @@ def main() -> None:
         link = hub.link if hub else None
         if stack.cluster.hub_stack:
             link = HubLink.from_stack(stack.cluster.hub_stack)
-        outputs |= Cluster(stack.name, site, stack, stack.cluster, link).outputs
+        outputs |= Cluster(stack.name, site, stack, link, "", None).outputs
 
     for name, value in outputs.items():
         pulumi.export(name, value)

@@ -7,9 +7,9 @@ from typing import Self
 import pulumi
 from pulumi_azure_native import authorization, resources
 
-from kilonode.azure import regions
+from kilonode.core.azure import regions
 
-from .component import group_name, named
+from .engine.component import group_name, named
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-# Reads a dataset from blob storage and writes a checkpoint there, with no key. docs/data.md has the steps.
+# Reads a dataset from blob storage and writes a checkpoint there, with no key. docs/researchers/data.md has the steps.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: trainer}

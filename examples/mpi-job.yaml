@@ -1,4 +1,4 @@
-# Four GPU pods that start together, and an mpirun from the first of them over SSH. docs/jobs.md has the steps.
+# Four GPU pods that start together, and an mpirun from the first of them over SSH. docs/researchers/jobs.md has the steps.
 apiVersion: scheduling.x-k8s.io/v1alpha1
 kind: PodGroup
 metadata: {name: train}

@@ -1,4 +1,4 @@
-# An all-reduce over InfiniBand on two nodes of 8 GPUs. docs/pools.md has the steps, and the bandwidth to expect.
+# An all-reduce over InfiniBand on two nodes of 8 GPUs. docs/operators/pools.md has the steps, and the bandwidth to expect.
 apiVersion: scheduling.x-k8s.io/v1alpha1
 kind: PodGroup
 metadata: {name: nccl}

@@ -1,7 +1,17 @@
-"""The `kilonode` command, the offline providers and the tables of Azure's sizes and limits."""
+"""Self-managed Kubernetes clusters on Azure: the program, its rules and the `kilonode` command."""
 
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
-# The wheel holds components/ and policies/ inside this package. A checkout holds them beside it.
-if not Path(__file__).with_name("template").is_dir():
-    __path__.append(str(Path(__file__).parents[1]))
+
+class _Checkout:
+    """Finds the two packages that the wheel has inside this one, and that a checkout has beside it."""
+
+    @staticmethod
+    def find_spec(name: str, path: object, target: object = None) -> ModuleSpec | None:
+        beside = name in ("kilonode.components", "kilonode.policies")
+        return PathFinder.find_spec(name, [str(Path(__file__).parents[1])]) if beside else None
+
+
+sys.meta_path.append(_Checkout)

@@ -1,43 +1,21 @@
-"""Judges plain objects for `kilonode check`: a JSON request on standard input, and the answer on standard output."""
+"""Judges the objects of files, for `kilonode check`."""
 
-import json
-import sys
-from contextlib import redirect_stdout
+import os
 from datetime import date
 from pathlib import Path
-from typing import Any
 
-from kilonode.model.resources import Resource, Stack
+from kilonode.core.findings import Finding
+from kilonode.core.manifests import Document
+from kilonode.core.model.resources import Resource, Stack
 
 from . import waivers
-from .registry import PACKS, RULES
-
-# The rest judge Azure's resources, so files cannot show that a waiver of theirs is unused.
-_ON_FILES = {rule.name for rule in PACKS["workloads"]} | {
-    "autoscaler-unready-guard",
-    "no-unsafe-settings",
-    "parallel-image-pulls",
-    "scheduler-bin-packing",
-    "scheduler-gang",
-}
+from .registry import RULES
 
 
-def answer(request: dict[str, Any]) -> dict[str, Any]:
-    source = request["waivers"]
-    try:
-        accepted = waivers.load(Path(source["path"]), RULES) if source else []
-    except waivers.WaiverError as error:
-        return {"error": str(error)}
-    stack = Stack([Resource("kubernetes", "", o["body"], file=o["file"], line=o["line"]) for o in request["objects"]])
+def judge(documents: list[Document], waiver_file: Path | None) -> list[Finding]:
+    accepted = waivers.load(waiver_file, RULES) if waiver_file else []
+    stack = Stack([Resource("kubernetes", "", each.body, file=each.file, line=each.line) for each in documents])
     found = [finding for rule in RULES.values() for finding in rule.judge(stack)]
-    findings = [waivers.apply(finding, accepted, None, date.today()) for finding in found]
-    findings += waivers.unused(accepted, found, _ON_FILES, None, source and source["file"])
-    keys = ("rule", "level", "resource", "message", "file", "line")
-    rows = ((f.rule, f.level, f.resource.label, f.message, f.resource.file, f.resource.line) for f in findings)
-    return {"violations": [dict(zip(keys, row, strict=True)) for row in rows]}
-
-
-if __name__ == "__main__":
-    with redirect_stdout(sys.stderr):  # A print in a rule must not break the answer.
-        result = answer(json.load(sys.stdin))
-    print(json.dumps(result))
+    on_files = [rule.name for rule in RULES.values() if rule.judges_files]
+    unused = waivers.unused(accepted, found, on_files, None, os.path.relpath(waiver_file) if waiver_file else None)
+    return [waivers.apply(finding, accepted, None, date.today()) for finding in found] + unused

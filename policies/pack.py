@@ -27,11 +27,13 @@ from pulumi_policy import (
 )
 from pulumi_policy.proxy import UnknownValueError
 
-from kilonode import findings
-from kilonode.model.resources import UNKNOWN, Resource, Stack, peek, recorded
+from kilonode.core import findings
+from kilonode.core.errors import BadInput
+from kilonode.core.findings import Finding
+from kilonode.core.model.resources import UNKNOWN, Resource, Stack, peek, recorded
 
 from . import registry, waivers
-from .rule import Finding, Rule
+from .rule import Rule
 
 
 def plain(value: Any) -> Any:
@@ -61,25 +63,17 @@ class Pack:
         self._waiver_error: str | None = None
         try:
             self._waivers = waivers.load(waiver_file, registry.RULES)
-        except waivers.WaiverError as error:
+        except BadInput as error:
             self._waiver_error = str(error)
 
     def policies(self) -> list[Policy]:
-        mandatory, advisory = EnforcementLevel.MANDATORY, EnforcementLevel.ADVISORY
-        return [
-            ResourceValidationPolicy("inputs", "Rules can read every resource's inputs.", self._collect, mandatory),
-            *(
-                StackValidationPolicy(
-                    rule.name, rule.what, partial(self._report, rule.name), EnforcementLevel(rule.level)
-                )
-                for rule in self._rules
-            ),
-            StackValidationPolicy(
-                "waived", "A waiver accepts this finding.", partial(self._report, "waived"), advisory
-            ),
-            StackValidationPolicy(
-                waivers.UNUSED, "Each waiver matches a finding.", partial(self._report, waivers.UNUSED), advisory
-            ),
+        reported = [(rule.name, rule.what, rule.level) for rule in self._rules]
+        reported.append(("waived", "A waiver accepts this finding.", "advisory"))
+        reported.append((waivers.UNUSED, "Each waiver matches a finding.", "advisory"))
+        inputs = "Rules can read every resource's inputs."
+        return [ResourceValidationPolicy("inputs", inputs, self._collect, EnforcementLevel.MANDATORY)] + [
+            StackValidationPolicy(name, what, partial(self._report, name), EnforcementLevel(level))
+            for name, what, level in reported
         ]
 
     def _collect(self, args: ResourceValidationArgs, report: ReportViolation) -> None:
@@ -90,12 +84,13 @@ class Pack:
 
     def _report(self, policy: str, args: StackValidationArgs, report: ReportViolation) -> None:
         for finding in self._judge(args.resources):
-            waived, label = finding.rule if finding.level == "waived" else None, finding.resource.label
+            waived = finding.rule if finding.level == "waived" else None
             if policy == ("waived" if waived else finding.rule):
-                text = f"waived ({waived}) " * bool(waived) + f"{label}: {finding.message}"
-                report(
-                    findings.record(text, waived=waived, resource=label, message=finding.message), finding.resource.urn
-                )
+                text = f"{finding.resource}: {finding.message}"
+                if waived:
+                    text = f"waived ({waived}) {text}"
+                facts = {"waived": waived, "resource": finding.resource, "message": finding.message}
+                report(findings.record(text, **facts), finding.urn)
 
     def _judge(self, registered: Sequence[PolicyResource]) -> list[Finding]:
         if self._findings is None:

@@ -1,33 +1,25 @@
-"""A rule: a pure function from a stack to its faults, with the words that explain it."""
+"""A rule: a pure function from a stack to what is wrong in it, with the words that explain it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from kilonode.model import boot_data, clusters
-from kilonode.model.resources import Resource, Stack, Unreadable
+from kilonode.core.findings import Finding
+from kilonode.core.model import clusters
+from kilonode.core.model.resources import Resource, Stack, Unreadable
+from kilonode.core.model.secrets import boot_data
 
 T = TypeVar("T")
-Level = Literal["mandatory", "advisory", "waived"]
 
 
-class Fault(NamedTuple):
+class Mismatch(NamedTuple):
     resource: Resource
     found: str
     wanted: str
 
 
-Faults = Iterator[Fault | Unreadable]
-Check = Callable[[Stack], Faults]
-
-
-@dataclass(frozen=True)
-class Finding:
-    rule: str
-    level: Level
-    resource: Resource
-    message: str
-    waivable: bool = True
+Mismatches = Iterator[Mismatch | Unreadable]
+Check = Callable[[Stack], Mismatches]
 
 
 @dataclass(frozen=True)
@@ -37,13 +29,18 @@ class Rule:
     what: str
     reason: str
     remedy: str
-    level: Level = "mandatory"
+    """It suits any program, and names our own setting in brackets."""
+    level: Literal["mandatory", "advisory"] = "mandatory"
     disagreement: str = ""
     """Where other linters advise the opposite, and why we do not."""
     across_clusters: bool = False
     """Whether the check gets the whole stack at once. Otherwise it gets one cluster at a time."""
     cannot_see: str = ""
     """What a pass does not prove."""
+    needs_roles: bool = True
+    """Whether a rule of the cluster pack fails on a machine whose role cannot be read."""
+    judges_files: bool = False
+    """Whether it can have a finding in files. Only then can `kilonode check` call its waiver unused."""
 
     def judge(self, stack: Stack) -> list[Finding]:
         parts = stack.view(clusters.apart)
@@ -54,32 +51,36 @@ class Rule:
             for finding in dict.fromkeys(found)
         ]
 
-    def _findings(self, stack: Stack) -> list[Finding]:
-        findings = []
+    def _findings(self, stack: Stack) -> Iterator[Finding]:
         try:
-            for fault in self.check(stack):
-                findings.append(Finding(self.name, self.level, fault.resource, self._message(fault)))
-        except Unreadable as fault:
+            yield from map(self._finding, self.check(stack))
+        except Unreadable as error:
             # The rule stopped short, so waiving this would hide the resources that it never reached.
-            findings.append(Finding(self.name, self.level, fault.resource, self._message(fault), waivable=False))
-        return findings
+            yield replace(self._finding(error), waivable=False)
 
-    def _message(self, fault: Fault | Unreadable) -> str:
-        if isinstance(fault, Unreadable):
-            return f"cannot be judged: {fault}"
-        return f"found {fault.found}, wanted {fault.wanted}. {self.remedy}"
+    def _finding(self, seen: Mismatch | Unreadable) -> Finding:
+        if isinstance(seen, Unreadable):
+            message = f"cannot be judged: {seen}"
+        else:
+            message = f"found {seen.found}, wanted {seen.wanted}. {self.remedy}"
+        where = seen.resource
+        return Finding(self.name, self.level, where.label, message, where.file, where.line, where.urn)
 
 
-def for_each(subjects: Callable[[Stack], Iterable[T]]) -> Callable[[Callable[[T, Stack], Faults]], Check]:
+def as_rule(name: str, **fields: Any) -> Callable[[Check], Rule]:
+    return lambda check: Rule(name, check, **fields)
+
+
+def for_each(subjects: Callable[[Stack], Iterable[T]]) -> Callable[[Callable[[T, Stack], Mismatches]], Check]:
     """Makes a check out of the judge of one subject. A subject that cannot be read does not hide the others."""
 
-    def over(judge: Callable[[T, Stack], Faults]) -> Check:
-        def check(stack: Stack) -> Faults:
+    def over(judge: Callable[[T, Stack], Mismatches]) -> Check:
+        def check(stack: Stack) -> Mismatches:
             for subject in stack.view(subjects):
                 try:
                     yield from judge(subject, stack)
-                except Unreadable as fault:
-                    yield fault
+                except Unreadable as error:
+                    yield error
 
         return check
 

@@ -5,24 +5,17 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import MISSING, dataclass, fields, replace
 from datetime import date
-from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from kilonode.findings import WAIVERS
-from kilonode.model.resources import Resource
-
-from .rule import Finding
+from kilonode.core.errors import BadInput, suggest
+from kilonode.core.findings import WAIVERS, Finding
 
 FILE = Path(os.environ.get(WAIVERS) or Path(__file__).with_name("waivers.yaml"))
 UNUSED = "unused-waiver"
-
-
-class WaiverError(ValueError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -39,7 +32,7 @@ class Waiver:
         if self.rule != finding.rule or self.stack not in (None, stack):
             return False
         # Only * is special.
-        return fnmatchcase(finding.resource.label, re.sub(r"[\[?]", r"[\g<0>]", self.resource))
+        return fnmatchcase(finding.resource, re.sub(r"[\[?]", r"[\g<0>]", self.resource))
 
 
 def load(path: Path, rules: Collection[str]) -> list[Waiver]:
@@ -49,22 +42,22 @@ def load(path: Path, rules: Collection[str]) -> list[Waiver]:
         # As nodes, every value stays text, so a stack named 2500 or no is that name.
         documents = [node for node in yaml.compose_all(path.read_bytes(), yaml.BaseLoader) if node.value]
     except OSError as error:
-        raise WaiverError(f"{path}: cannot be read: {error.strerror}") from None
+        raise BadInput(f"{path}: cannot be read: {error.strerror}") from None
     except (yaml.YAMLError, RecursionError) as error:
-        raise WaiverError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
+        raise BadInput(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
     if not all(isinstance(document, yaml.SequenceNode) for document in documents):
-        raise WaiverError(f"{path}: wanted a list of waivers, each starting with '- rule:'")
+        raise BadInput(f"{path}: wanted a list of waivers, each starting with '- rule:'")
     nodes = [node for document in documents for node in document.value]
     return [_waiver(node, rules, f"{path}:{node.start_mark.line + 1}: waiver {n}") for n, node in enumerate(nodes, 1)]
 
 
 def _entry(node: yaml.Node, where: str) -> dict[str, str]:
     if not isinstance(node, yaml.MappingNode) or not all(isinstance(x.value, str) for p in node.value for x in p):
-        raise WaiverError(f"{where}: wanted rule, resource and reason, each with one value")
+        raise BadInput(f"{where}: wanted rule, resource and reason, each with one value")
     entry: dict[str, str] = {}
     for key, value in node.value:
         if key.value in entry:
-            raise WaiverError(f"{where}: {key.value!r} is given twice; is a - missing?")
+            raise BadInput(f"{where}: {key.value!r} is given twice; is a - missing?")
         entry[key.value] = value.value
     return entry
 
@@ -73,23 +66,19 @@ def _waiver(node: yaml.Node, rules: Collection[str], where: str) -> Waiver:
     entry = _entry(node, where)
     required = {field.name: field.default is MISSING for field in fields(Waiver) if field.name != "line"}
     for key in sorted(entry.keys() - required.keys()):
-        raise WaiverError(f"{where}: unknown key {key!r}{_suggestion(key, required)}")
+        raise BadInput(f"{where}: unknown key {key!r}{suggest(key, required)}")
     given: dict[str, Any] = {key: " ".join(text.split()) for key, text in entry.items()}
     given = {key: text for key, text in given.items() if text not in ("", "~", "null")}
     if missing := [key for key in required if required[key] and key not in given]:
-        raise WaiverError(f"{where}: has no {' and no '.join(missing)}")
+        raise BadInput(f"{where}: has no {' and no '.join(missing)}")
     if given["rule"] not in rules:
-        raise WaiverError(f"{where}: unknown rule {given['rule']!r}{_suggestion(given['rule'], rules)}")
+        raise BadInput(f"{where}: unknown rule {given['rule']!r}{suggest(given['rule'], rules)}")
     if "expires" in given:
         try:
             given["expires"] = date.fromisoformat(given["expires"])
         except ValueError:
-            raise WaiverError(f"{where}: expires is {given['expires']!r}, wanted a date as YYYY-MM-DD") from None
+            raise BadInput(f"{where}: expires is {given['expires']!r}, wanted a date as YYYY-MM-DD") from None
     return Waiver(**given, line=node.start_mark.line + 1)
-
-
-def _suggestion(word: str, known: Collection[str]) -> str:
-    return "".join(f"; did you mean {match!r}?" for match in get_close_matches(word.lower(), list(known), n=1))
 
 
 def apply(finding: Finding, waivers: Sequence[Waiver], stack: str | None, today: date) -> Finding:
@@ -110,9 +99,11 @@ def unused(
         Finding(
             UNUSED,
             "advisory",
-            Resource("waiver", waiver.resource, file=file, line=waiver.line),
+            waiver.resource,
             f"found a waiver of {waiver.rule} that matches no finding, wanted only waivers in use. "
             f"Remove it, or correct its resource or stack (line {waiver.line} of {FILE.name}).",
+            file,
+            waiver.line,
         )
         for waiver in waivers
         if waiver.rule in rules and waiver.stack in (None, stack)

@@ -1,12 +1,9 @@
-UPSTREAM := $(BIN)/python tests/current/upstream.py
+UPSTREAM := $(BIN)/python -m generators.upstream
 
 .PHONY: test test-program test-tools test-system test-cluster test-practices test-day-two test-fleet test-current
 .PHONY: test-pool test-failures test-image test-issuer test-upgrade test-faults lint bench docs snapshots tables prices
 
 PROGRAM_TESTS := tests/components tests/test_released.py
-FLEET_TESTS := $(addprefix tests/cluster/,test_repair.py test_training.py test_teams.py test_scaling.py test_cloud_controller.py)
-POOL_TESTS := $(addprefix tests/cluster/,test_fixed_pool.py test_defaults.py)
-IMAGE_TESTS := $(addprefix tests/cluster/,test_kernel.py test_resource_disk.py)
 DAY_TWO_TESTS := tests/cluster/day_two/test_procedures.py
 
 # A run of the engine leaves a core idle for much of its time, so two halves run side by side.
@@ -21,7 +18,7 @@ test-tools: .venv/installed-dev
 
 ## Fail each kind of Azure resource once, where `make test` takes a sample
 test-failures: .venv/installed-dev
-	EVERY_KIND=1 $(BIN)/pytest tests/components/test_retries.py
+	EVERY_KIND=1 $(BIN)/pytest tests/components/engine/test_retries.py
 
 ## Check the user data and the add-ons with real programs; .ci/run names the packages that this needs
 test-system: .venv/installed-dev
@@ -32,14 +29,13 @@ test-cluster: test-day-two test-fleet test-pool test-practices
 
 # Its production shape keeps a core busy even at rest, so it comes last, when CI has nothing else left to run.
 test-practices: .venv/installed-dev
-	$(BIN)/pytest tests/cluster $(addprefix --ignore=,tests/cluster/day_two $(FLEET_TESTS) $(POOL_TESTS) $(IMAGE_TESTS)) \
-	    --durations=10 $(if $(BINARIES),--binaries=$(BINARIES))
+	$(BIN)/pytest tests/cluster/operations tests/cluster/practices --durations=10 $(if $(BINARIES),--binaries=$(BINARIES))
 
 test-fleet: .venv/installed-dev
-	$(BIN)/pytest $(FLEET_TESTS) --durations=10 $(if $(BINARIES),--binaries=$(BINARIES))
+	$(BIN)/pytest tests/cluster/fleet --durations=10 $(if $(BINARIES),--binaries=$(BINARIES))
 
 test-pool: .venv/installed-dev
-	$(BIN)/pytest $(POOL_TESTS) --durations=10 $(if $(BINARIES),--binaries=$(BINARIES))
+	$(BIN)/pytest tests/cluster/pool --durations=10 $(if $(BINARIES),--binaries=$(BINARIES))
 
 test-day-two: .venv/installed-dev
 	$(BIN)/pytest $(DAY_TWO_TESTS) -k 'not issuer' --durations=10
@@ -54,22 +50,22 @@ test-upgrade: .venv/installed-dev
 
 ## Cause each fault of docs/troubleshooting.md, where CI takes a sample. Needs root
 test-faults: .venv/installed-dev
-	EVERY_FAULT=1 $(BIN)/pytest tests/cluster/test_troubleshooting.py
+	EVERY_FAULT=1 $(BIN)/pytest tests/cluster/operations/test_troubleshooting.py
 
 ## A worker and an etcd member with kernels and disks of their own. Needs root and QEMU; too slow for CI
 test-image: .venv/installed-dev
-	$(BIN)/pytest $(IMAGE_TESTS)
+	$(BIN)/pytest tests/cluster/image
 
 ## The experiments on current upstream versions, which it first builds. Needs root and Go
 test-current: .venv/installed-dev
 	$(BIN)/pytest tests/current
 	cli=$$($(UPSTREAM) pulumi) && PATH="$$cli:$$PATH" $(BIN)/pytest \
-	    tests/components/test_retries.py tests/components/test_guards.py tests/test_released.py
-	cloud=$$($(UPSTREAM) cloud-controller) && $(BIN)/pytest --binaries=$$cloud tests/cluster/test_cloud_controller.py
+	    tests/components/engine/test_retries.py tests/components/guards/test_refused.py tests/test_released.py
+	cloud=$$($(UPSTREAM) cloud-controller) && $(BIN)/pytest --binaries=$$cloud tests/cluster/fleet/test_cloud_controller.py
 	new=$$($(UPSTREAM) 1.36) && old=$$($(UPSTREAM) 1.35) && $(BIN)/pytest --binaries=$$new --older-binaries=$$old \
-	    $(DAY_TWO_TESTS) $(addprefix tests/cluster/,test_boot.py test_preloaded.py test_pulls.py)
+	    $(DAY_TWO_TESTS) $(addprefix tests/cluster/,operations/test_boot.py practices/test_preloaded.py practices/test_pulls.py)
 	new=$$($(UPSTREAM) 1.37) && $(BIN)/pytest --binaries=$$new \
-	    $(addprefix tests/cluster/,test_boot.py test_example.py test_gangs.py)
+	    $(addprefix tests/cluster/,operations/test_boot.py practices/test_example.py practices/test_gangs.py)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -88,17 +84,17 @@ bench: .venv/installed
 
 ## Write the generated pages
 docs: .venv/installed
-	$(BIN)/python -m policies.reference > docs/rules.md
-	$(BIN)/python -m components.config.reference > docs/configuration.md
-	$(BIN)/python -m components.config.reference schema > stack.schema.json
+	$(BIN)/python -m generators.rules > docs/reference/rules.md
+	$(BIN)/python -m generators.configuration > docs/reference/configuration.md
+	$(BIN)/python -m generators.configuration schema > stack.schema.json
 
 ## Write what each release's programs accept. Needs root, Go, and as AUTOSCALER a clone of kubernetes/autoscaler
 tables: .venv/installed-dev
-	$(BIN)/python -m tests.current.tables $(AUTOSCALER)
+	$(BIN)/python -m generators.tables $(AUTOSCALER)
 
 ## Write the table of list prices. Needs as KARPENTER a clone of Azure/karpenter-provider-azure
 prices: .venv/installed-dev
-	$(BIN)/python -m tests.current.prices $(KARPENTER)
+	$(BIN)/python -m generators.prices $(KARPENTER)
 
 ## Write down what each stack now deploys
 snapshots: .venv/installed-dev

@@ -1,15 +1,15 @@
 """Runs of the real engine. Each takes seconds, so equal requests share one run for the whole session."""
 
+import os
 import shutil
+import subprocess
 from functools import cache
-from pathlib import Path
 
 import pytest
 
 from kilonode.offline.project import Project
 from kilonode.offline.workspace import Workspace
-
-ROOT = Path(__file__).parents[1]
+from tests.support.project import ROOT
 
 
 @pytest.fixture(scope="session")
@@ -31,7 +31,7 @@ def deployed(tmp_path_factory):
     def original(stack, sets, root):
         scratch = tmp_path_factory.mktemp("original")
         report = Workspace(Project(root), scratch).up(stack, sets)
-        assert report.passed, report.violations
+        assert report.passed, report.findings
         return scratch
 
     def copy(stack, *sets, root=ROOT):
@@ -54,3 +54,27 @@ def program(tmp_path_factory):
         return root
 
     return write
+
+
+@pytest.fixture(scope="session")
+def repository(tmp_path_factory):
+    """`repository({path: text}, ...)` makes a git repository with one commit for each mapping."""
+
+    def make(*commits):
+        root = tmp_path_factory.mktemp("repository")
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+
+        def git(*arguments):
+            command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *arguments]
+            subprocess.run(command, cwd=root, env=environment | {"GIT_CONFIG_GLOBAL": os.devnull}, check=True)
+
+        git("init", "--quiet", "--initial-branch=main")
+        for files in commits:
+            for path, text in files.items():
+                (root / path).parent.mkdir(parents=True, exist_ok=True)
+                (root / path).write_text(text)
+            git("add", ".")
+            git("commit", "--quiet", "--message=Change")
+        return root
+
+    return make

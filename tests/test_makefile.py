@@ -4,11 +4,11 @@ import os
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+from tests.support.project import ROOT
+
 PACKS = ("cluster", "our lab's", "workloads")
 # The stack asks for another update until it has had $NEEDED. The call numbered $FAILS fails.
 PULUMI = r"""#!/bin/sh

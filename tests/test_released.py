@@ -1,43 +1,20 @@
 """What earlier releases deployed and wrote, under today's program and command."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 
 import pytest
 
-from kilonode.changes import preview_over
-from kilonode.changes.revision import Revision
-from kilonode.errors import BadInput
+from kilonode.changes.preview import preview_over
+from kilonode.core.refusals import ALLOW
 from kilonode.offline.project import Project
 from kilonode.offline.workspace import Workspace
-from kilonode.refusals import ALLOW
-from tests.components.config.test_teams import GUID
-from tests.components.guards.test_wanted import claim
-from tests.components.test_guards import refusals
-from tests.components.test_teams import LAB
-from tests.conftest import ROOT
-from tests.kilonode.test_cli import kilonode
+from tests.support.program.guards import claim, refusals
+from tests.support.program.settings import GUID, LAB
+from tests.support.project import ROOT, copy_program
+from tests.support.released import AS_RELEASED, FORMAT_2, RELEASE, STEPS, exported
 
-RELEASE = "c7192e7"
-FORMAT_2 = "d3c11a7"
-# The steps of CHANGELOG.md. Today's sample has another size than the released one, which a user's own file keeps.
-AS_RELEASED = ("cluster.pools.cpu.vmSize=Standard_D15_v2",)
-TENANT_WIDE = "hub.vpn.clientId=c632b3df-fb67-4d84-bdcf-b95ad541b5c8"
-UNVERIFIED = "cluster.apiServers.verifyKubelets=false"
-STEPS = {"dev": (*AS_RELEASED, TENANT_WIDE, UNVERIFIED), "nodes-7500": (UNVERIFIED,)}
 MACHINES = (":VirtualMachine", ":VirtualMachineScaleSet")
-
-
-def exported(commit, tmp_path_factory):
-    try:
-        return Revision.find(commit, ROOT).export(tmp_path_factory.mktemp("release"))
-    except BadInput:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip("this copy lacks the git history that holds the release")
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +58,7 @@ def test_a_stack_updates_with_its_machines_and_keys(release, stack, tmp_path):
     cpu["sku"]["capacity"] = 7
 
     report = workspace.up(stack, STEPS[stack])
-    assert report.passed, report.violations
+    assert report.passed, report.findings
     assert {r.urn for r in report.resources if r.op in ("same", "update")} >= kept and len(kept) > 20
     assert_keys_kept(before, keys(workspace, stack))
     assert len({secret for secret, _ in before[1]}) == 4
@@ -155,7 +132,7 @@ def test_a_lab_of_format_2_is_guarded_in_its_first_update_and_then_updates_with_
     }
 
     before, report = keys(workspace, "h100-2000"), workspace.up("h100-2000", lab("fast", GUID))
-    assert report.passed, report.violations
+    assert report.passed, report.findings
     assert_keys_kept(before, keys(workspace, "h100-2000"))
     # A new bake script has a new template.
     gone = [r.urn for r in report.resources if r.op in ("replace", "delete") and ":Images$" not in r.urn]
@@ -175,7 +152,7 @@ def test_a_stack_that_began_in_format_1_may_still_have_its_workers_in_format_2(r
     upgraded(release, "dev", tmp_path)
     workspace = upgraded(format_2, "dev", tmp_path)
     report = workspace.up("dev", AS_RELEASED)
-    assert {v.resource: "First update with hub.vpn.clientId" in v.message for v in report.violations} == {
+    assert {v.resource: "First update with hub.vpn.clientId" in v.message for v in report.findings} == {
         "cluster.apiServers.verifyKubelets": False,
         "hub.vpn": True,
     }
@@ -184,40 +161,26 @@ def test_a_stack_that_began_in_format_1_may_still_have_its_workers_in_format_2(r
 def test_a_preview_over_the_release_passes(release, tmp_path):
     report = preview_over(RELEASE, Project(ROOT), "dev", STEPS["dev"], tmp_path, lambda _: None)
     # The two that the steps waive.
-    assert {v.rule for v in report.violations if v.level == "mandatory"} == {"kubelets-verified", "vpn-assigned-only"}
+    assert {v.rule for v in report.findings if v.level == "mandatory"} == {"kubelets-verified", "vpn-assigned-only"}
     assert any(change.meaning.startswith("rolls 5 API servers, one at a time") for change in report.changes)
 
 
-def test_the_released_entry_points_stacks_and_waivers_run_over_todays_source(release, preview, tmp_path):
-    for name in ("components", "kilonode", "policies"):
-        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for pattern in ("__main__.py", "Pulumi*.yaml", "policies/*/__main__.py", "policies/**/*.yaml"):
-        for path in release.glob(pattern):
-            shutil.copy(path, tmp_path / path.relative_to(release))
+def test_the_released_entry_points_stacks_and_waivers_run_over_todays_source(release, format_2, preview, tmp_path):
+    copy_program(tmp_path)
+    for root, pattern in ((format_2, "**/__main__.py"), (release, "Pulumi*.yaml"), (release, "policies/**/*.yaml")):
+        for name in (path.relative_to(root) for path in root.glob(pattern)):
+            if (tmp_path / name).parent.is_dir():
+                shutil.copy(root / name, tmp_path / name)
     receiver = "cluster.alerts.receiver={slack_configs: [{api_url: 'https://hooks.invalid'}]}"
     for stack in ("dev", "nodes-7500"):
         assert preview(stack, receiver, root=tmp_path).passed
     report = preview("nodes-2500", receiver, "cluster.etcd.main.count=4", root=tmp_path)
-    assert {(v.rule, v.level) for v in report.violations if v.level != "advisory"} == {
+    assert {(v.rule, v.level) for v in report.findings if v.level != "advisory"} == {
         ("etcd-quorum", "mandatory"),
         ("daemonset-api-access", "waived"),
     }
 
 
-def test_a_project_that_the_release_wrote_runs_under_todays_command(release, tmp_path):
-    init = [sys.executable, "-c", "from kilonode.cli import main; main()", "init", tmp_path]
-    subprocess.run(init, cwd=release, check=True)
-    assert not (tmp_path / "kilonode/thin.py").exists()
-
-    def outcome(*arguments):
-        run = kilonode(*arguments, cwd=tmp_path)
-        return run.returncode, run.stdout + run.stderr
-
-    status, printed = outcome("preview", "nodes-2500", "--set", "cluster.etcd.main.count=4")
-    assert status == 1 and "mandatory etcd-quorum" in printed and "1 waived" in printed, printed
-    status, printed = outcome("preview", "dev", "--set", "cluster.etcd.main.cuont=3")
-    assert status == 2 and "cluster.etcd.main.cuont" in printed, printed
-    status, printed = outcome("plan", "dev")
-    assert status == 0 and "Standard_D15_v2" in printed, printed
-    status, printed = outcome("check", "examples")
-    assert status == 0 and "Passed" in printed, printed
+def test_the_released_library_example_passes_once_it_has_a_receiver(format_2, preview, tmp_path):
+    shutil.copytree(format_2 / "examples/two-clusters", tmp_path, dirs_exist_ok=True)
+    assert {v.rule for v in preview("prod", root=tmp_path).findings if v.level == "mandatory"} <= {"alerts-delivered"}

@@ -1,4 +1,4 @@
-# Deploys one stack, with every policy pack. docs/pull-requests.md lists the variables that it needs.
+# Deploys one stack, with every policy pack. docs/operators/pull-requests.md lists the variables that it needs.
 name: deploy
 
 on:

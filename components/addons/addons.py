@@ -1,13 +1,32 @@
-"""Everything that runs on the workers."""
+"""The two components that hold Kubernetes objects: those that the first worker needs, and all others."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pulumi
 
-from ..component import Component
+from kilonode.core.objects import Object
+
 from ..config.cluster import Cluster
-from ..config.manifests import Object
-from . import metrics_server, resources
+from ..engine.component import Component
+from . import catalog, metrics_server, resources
+
+
+class Join(Component):
+    """The token that workers join with, and the rights of the services that run outside the cluster."""
+
+    def __init__(
+        self,
+        name: str,
+        cluster: Cluster,
+        tokens: Mapping[int, tuple[pulumi.Output[str], pulumi.Output[str]]],
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__(name, opts)
+        for number, (token_id, secret) in tokens.items():
+            token = catalog.bootstrap_token(pulumi.Output.concat("bootstrap-token-", token_id), token_id, secret)
+            resources.register_typed(f"kube-system/bootstrap-token-{number}", token, self, resources.waits_of(opts))
+        resources.Objects(cluster, catalog.join_objects(cluster), self, resources.waits_of(opts))
+        self.register_outputs({})
 
 
 class Addons(Component):

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Mapping
 
+from kilonode.core.objects import Identity, Object, at
+
 from ..config.alerts import Alerts
 from ..config.cluster import Cluster
-from ..config.manifests import Identity, Object, at
 from .objects import as_yaml, render
 from .placement import on_system_pool
 

@@ -4,12 +4,12 @@ import hashlib
 import json
 from collections.abc import Iterator
 
-from kilonode.agents.names import CONTROLLERS, HARMLESS_XIDS
-from kilonode.manifests import read
+from kilonode.core.manifests import read
+from kilonode.core.names import CONTROLLERS, HARMLESS_XIDS
+from kilonode.core.objects import Identity, Object, at, containers, identity, pod_of
 
 from ..addresses import AddressPlan
 from ..config.cluster import Cluster
-from ..config.manifests import Identity, Object, at, identity, pod_of
 from ..config.pool import FABRIC_LABEL, GPU_LABEL, GPU_MOUNTS_LABEL, RDMA, RDMA_PODS
 from . import alerting, metrics_server, monitoring, teams
 from .objects import FILES, annotated, render, text
@@ -19,7 +19,8 @@ from .placement import on_system_pool
 def join_objects(cluster: Cluster) -> list[Object]:
     """What the machines' own services need, before any worker exists."""
     files = ["join.yaml", "autoscaler.yaml", "cloud-controller.yaml", "repair.yaml"]
-    files += ["coscheduling.yaml"] * (cluster.gangs == "coscheduling")
+    if cluster.gangs == "coscheduling":
+        files.append("coscheduling.yaml")
     controllers = [{"kind": "User", "user": {"name": name}} for name in CONTROLLERS]
     return [body for file in files for body in render(file)] + render("controller-flows.yaml", controllers=controllers)
 
@@ -44,10 +45,10 @@ def addon_objects(
 
 def agent_images(cluster: Cluster, gpus: bool, infiniband: bool = False) -> list[str]:
     """What our DaemonSets run on a node. Baked in, they spare thousands of nodes a pull from one address."""
-    files = ["node-exporter.yaml"] + ["flannel.yaml"] * (cluster.pod_network == "flannel")
-    files += ["device-plugin.yaml"] * gpus + ["rdma-plugin.yaml"] * infiniband
+    optional = {"flannel": cluster.pod_network == "flannel", "device-plugin": gpus, "rdma-plugin": infiniband}
+    files = ["node-exporter.yaml", *(f"{name}.yaml" for name in optional if optional[name])]
     pods = [pod_of(document.body) for file in files for document in read(FILES / file)]
-    return sorted({each["image"] for pod in pods for each in pod.get("initContainers", []) + pod.get("containers", [])})
+    return sorted({each["image"] for pod in pods for each in containers(pod)})
 
 
 def _ours(

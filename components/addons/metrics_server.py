@@ -1,7 +1,8 @@
 """metrics-server, for `kubectl top` and for autoscalers of pods."""
 
+from kilonode.core.objects import Identity, Object, identity
+
 from ..config.cluster import Cluster
-from ..config.manifests import Identity, Object, identity
 from ..config.pool import SYSTEM
 from . import placement
 from .objects import render

@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 
-from kilonode import manifests
+from kilonode.core import manifests
+from kilonode.core.objects import Object
 
 from .. import comments
-from ..config.manifests import Object
 
 FILES = Path(__file__).parent / "files"
 

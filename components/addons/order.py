@@ -5,9 +5,11 @@ from enum import IntEnum, auto
 from itertools import groupby
 from typing import NamedTuple
 
-from ..config import webhooks
+from kilonode.core.objects import ADMISSION, Identity, Object, at, identity, listed, pod_of, servers
+
+from ..config.checks import webhooks
 from ..config.cluster import Cluster
-from ..config.manifests import Identity, Object, at, helm_hooks, identity, listed, pod_of
+from ..config.manifests import helm_hooks
 from . import alerting, placement
 from .objects import annotated
 
@@ -41,7 +43,7 @@ class _Stage(IntEnum):
     """Nothing tells when their servers run, so they come too late to refuse anything."""
 
 
-_HOOKS = (*webhooks.ADMISSION, "APIService")
+_HOOKS = (*ADMISSION, "APIService")
 _POLICIES = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 _LASTING = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _JOBS = ("Job", "CronJob", "Pod")
@@ -115,9 +117,9 @@ class _Reading:
         self.servers: set[Identity] = set()
         """The workloads that are awaited."""
         for body in objects:
-            if found := [each for each in webhooks.servers(body, objects) if self._can_await(each)]:
+            if found := [each for each in servers(body, objects) if self._can_await(each)]:
                 hook, groups = identity(body), webhooks.groups(body)
-                if hook.kind in webhooks.ADMISSION or hook not in theirs or groups[0] in in_use:
+                if hook.kind in ADMISSION or hook not in theirs or groups[0] in in_use:
                     self._served[hook], self._groups[hook] = [*map(identity, found)], groups
                     self.servers.update(self._served[hook])
         self._homes = {server.namespace for server in self.servers if server in theirs}

@@ -1,7 +1,8 @@
 """Which pools can run a pod, as far as their labels and taints tell."""
 
+from kilonode.core.objects import Object, at, identity, listed, pod_of
+
 from ..config.cluster import Cluster
-from ..config.manifests import Object, at, identity, listed, pod_of
 from ..config.pool import POOL_LABEL, SYSTEM, Taint
 
 

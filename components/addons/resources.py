@@ -8,9 +8,10 @@ import pulumi
 import pulumi_kubernetes
 from pydantic.alias_generators import to_snake
 
-from ..component import named
+from kilonode.core.objects import Identity, Object, identity
+
 from ..config.cluster import Cluster
-from ..config.manifests import Identity, Object, identity
+from ..engine.component import named
 from . import order
 
 Waits = pulumi.Input[Sequence[pulumi.Input[pulumi.Resource]] | pulumi.Resource] | None

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from kilonode.refusals.objects import TEAM_LABEL
+from kilonode.core.objects import Object, identity
+from kilonode.core.refusals.objects import TEAM_LABEL
 
 from ..config.cluster import Cluster
-from ..config.manifests import Object, identity
 from ..config.people import PREFIX
 from .objects import annotated, render
 

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from kilonode import agents
+from kilonode import core
 
 from .. import comments
 
-SOURCE = Path(agents.__file__).parent
-_SHARED = ("__init__.py", "client.py", "metadata.py", "names.py", "service.py")
+_PACKAGE = Path(core.__file__).parents[1]
+SOURCE = _PACKAGE / "agents"
+_SHARED = ("__init__.py", "client.py", "metadata.py", "service.py")
 # Each image gets only its own modules, so that a change to repair bakes no worker image, and reimages no worker.
 MODULES = {
     "health": (*_SHARED, "health/*.py"),
@@ -23,15 +24,16 @@ _LAUNCHER = """\
 #!/usr/bin/python3 -IB
 import sys
 sys.path.append("{folder}")
-from agents.{service}.main import main
+from kilonode.agents.{service}.main import main
 main()
 """
 
 
 def contents(service: str) -> dict[str, str]:
     paths = sorted(path for pattern in MODULES[service] for path in SOURCE.glob(pattern))
+    paths.append(_PACKAGE / "core/names.py")
     return {
-        f"{_FOLDER}/agents/{path.relative_to(SOURCE).as_posix()}": comments.python(path.read_text(encoding="utf-8"))
+        f"{_FOLDER}/{path.relative_to(_PACKAGE.parent)}": comments.python(path.read_text(encoding="utf-8"))
         for path in paths
     } | {f"/usr/local/bin/kilonode-{service}": _LAUNCHER.format(folder=_FOLDER, service=service)}
 

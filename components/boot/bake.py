@@ -14,18 +14,11 @@ _CLOUD_CONTROLLER = "mcr.microsoft.com/oss/v2/kubernetes/azure-cloud-controller-
 
 
 def script(
-    cluster: Cluster,
-    role: Role,
-    gpu: bool,
-    agents: Sequence[str] = (),
-    *,
-    infiniband: bool = False,
-    puller: str = "",
-    driver: str = "",
+    cluster: Cluster, role: Role, agents: Sequence[str], *, driver: str = "", infiniband: bool = False, puller: str = ""
 ) -> str:
     """`agents` are the images of our DaemonSets, which a worker preloads beside the user's.
 
-    `puller` is the id of the identity with which it pulls the private ones. `driver` is a pool's own GPU driver.
+    `puller` is the id of the identity with which it pulls the private ones. Without a `driver` it has no GPUs.
     """
     release = cluster.release
     settings: dict[str, str | list[str]] = {"MIRROR": cluster.image.mirror or "", "KUBERNETES": release.kubernetes}
@@ -34,7 +27,7 @@ def script(
         coscheduling = f"registry.k8s.io/scheduler-plugins/kube-scheduler:v{release.coscheduling}"
         settings |= {
             "ETCD": release.etcd,
-            "COSCHEDULING_IMAGE": coscheduling * (cluster.gangs == "coscheduling"),
+            "COSCHEDULING_IMAGE": coscheduling if cluster.gangs == "coscheduling" else "",
             "AUTOSCALER_IMAGE": f"registry.k8s.io/autoscaling/cluster-autoscaler:v{release.autoscaler}",
             "CLOUD_CONTROLLER_IMAGE": f"{_CLOUD_CONTROLLER}:v{release.cloud_controller}",
         }
@@ -48,11 +41,16 @@ def script(
             "PRIVATE_IMAGES": private_images(cluster),
             "PULLER": puller,
         }
-    settings |= {"GPU_DRIVER": driver or cluster.image.gpu_driver} if gpu else {}
-    settings |= {"TOPOLOGY_COMMIT": _TOPOLOGY_COMMIT} if infiniband else {}
     parts = ["bake_steps/start", "scripts/packages", "scripts/download", "bake_steps/common"]
-    parts += ["scripts/azure", "scripts/registry"] * bool(puller)
-    parts += [f"bake_steps/{role}", *["bake_steps/gpu"] * gpu, *["bake_steps/infiniband"] * infiniband]
+    if puller:
+        parts += ["scripts/azure", "scripts/registry"]
+    parts.append(f"bake_steps/{role}")
+    if driver:
+        settings["GPU_DRIVER"] = driver
+        parts.append("bake_steps/gpu")
+    if infiniband:
+        settings["TOPOLOGY_COMMIT"] = _TOPOLOGY_COMMIT
+        parts.append("bake_steps/infiniband")
     services = ["health"] if role == "worker" else ["repair", "audit"]
     steps = [*(source(f"{part}.sh") for part in parts), install(*services)]
     steps += [source("scripts/resource-disk.sh"), source("bake_steps/generalize.sh")]

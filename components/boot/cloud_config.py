@@ -6,7 +6,7 @@ from importlib.resources import files as package_files
 
 import yaml
 
-from kilonode.azure.limits import USER_DATA_BYTES
+from kilonode.core.azure.limits import USER_DATA_BYTES
 
 from .. import comments
 

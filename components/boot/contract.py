@@ -1,6 +1,6 @@
 """The names by which a machine finds what its user data cannot hold."""
 
-from kilonode.agents import names
+from kilonode.core import names
 
 # VM tags, read from instance metadata.
 IDENTITY_TAG = "kilonode-identity"

@@ -72,9 +72,9 @@ def arguments(cluster: Cluster, plan: AddressPlan, name: str, index: int) -> dic
         **tls,
         **{f"peer-{flag}": value for flag, value in tls.items()},
     }
-    faults: list[tuple[str, str]] = []
-    found = merged("etcd", cluster.minor, ours, etcd.flags, machine.secret_paths(contract.ETCD_FILES), faults)
-    machine.refuse_settings(cluster, ((("etcd", name, "flags", flag), fault) for flag, fault in faults))
+    errors: list[tuple[str, str]] = []
+    found = merged("etcd", cluster.minor, ours, etcd.flags, machine.secret_paths(contract.ETCD_FILES), errors)
+    machine.refuse_settings(cluster, ((("etcd", name, "flags", flag), error) for flag, error in errors))
     return found
 
 

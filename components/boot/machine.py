@@ -60,9 +60,9 @@ def secret_paths(files: tuple[str, ...]) -> list[str]:
     return [f"{SECRETS_DIR}/{name}" for name in files]
 
 
-def refuse_settings(cluster: Cluster, faults: Iterable[tuple[Location, str]]) -> None:
+def refuse_settings(cluster: Cluster, errors: Iterable[tuple[Location, str]]) -> None:
     """An offline preview has only a stand-in for an encrypted value, and a rule reports that value in any case."""
-    refuse((location, fault) for location, fault in faults if not cluster.secure(location))
+    refuse((location, error) for location, error in errors if not cluster.secure(location))
 
 
 def kubeconfig_path(name: str) -> str:

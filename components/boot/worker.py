@@ -6,7 +6,7 @@ from typing import Any
 
 import tomli_w
 
-from kilonode.agents.names import PREFLIGHT_TAINT, REVISION_LABEL
+from kilonode.core.names import PREFLIGHT_TAINT, REVISION_LABEL
 
 from ..addresses import API_PORT, KUBELET_PORT, AddressPlan
 from ..config.cluster import Cluster
@@ -85,12 +85,12 @@ def _files(
     cluster: Cluster, plan: AddressPlan, pool_name: str, labels: dict[str, str], taints: list[Taint], revision: str
 ) -> Files:
     pool = cluster.pools[pool_name]
-    faults: dict[str, documents.Faults] = {"kubelet": [], "containerd": [], "sysctl": [*node.sysctl(pool.sysctl)]}
+    errors: dict[str, documents.Errors] = {"kubelet": [], "containerd": [], "sysctl": [*node.sysctl(pool.sysctl)]}
     ours = containerd.config(cluster.release, gpu=bool(pool.size.gpus), infiniband=pool.infiniband)
-    runtime = documents.over(ours, documents.read("containerd", cluster.minor, pool.containerd, faults["containerd"]))
-    faults["containerd"] += documents.checked(pool.containerd, node.containerd(ours, runtime))
-    kubelet = _kubelet_config(cluster, plan, pool_name, taints, faults["kubelet"])
-    machine.refuse_settings(cluster, ((("pools", pool_name, k, *path), why) for k in faults for path, why in faults[k]))
+    runtime = documents.over(ours, documents.read("containerd", cluster.minor, pool.containerd, errors["containerd"]))
+    errors["containerd"] += documents.checked(pool.containerd, node.containerd(ours, runtime))
+    kubelet = _kubelet_config(cluster, plan, pool_name, taints, errors["kubelet"])
+    machine.refuse_settings(cluster, ((("pools", pool_name, k, *path), why) for k in errors for path, why in errors[k]))
     of_boot = {
         REVISION_LABEL: revision,
         GPU_MOUNTS_LABEL: "true" if pool.size.gpus and cluster.isolates_gpus else "",
@@ -120,7 +120,7 @@ def _files(
 
 
 def _fabric(pool: Pool) -> Files:
-    topology = [f"/usr/local/share/nccl/{pool.size.nccl_topology}-topo.xml"] * bool(pool.size.nccl_topology)
+    topology = [f"/usr/local/share/nccl/{pool.size.nccl_topology}-topo.xml"] if pool.size.nccl_topology else []
     # The device plugin passes over a port that lacks the device file of any of these.
     modules = {"/etc/modules-load.d/kilonode-rdma.conf": "mlx5_ib\nib_uverbs\nib_umad\nrdma_ucm\n"}
     return modules | scripts("prepare-fabric") | unit("kilonode-fabric.service", topology)
@@ -169,7 +169,7 @@ def _kubelet(cluster: Cluster, plan: AddressPlan, pool: Pool, config: dict[str, 
 
 
 def _kubelet_config(
-    cluster: Cluster, plan: AddressPlan, pool_name: str, taints: list[Taint], faults: documents.Faults
+    cluster: Cluster, plan: AddressPlan, pool_name: str, taints: list[Taint], errors: documents.Errors
 ) -> dict[str, Any]:
     given, sysctl = cluster.pools[pool_name].kubelet, cluster.pools[pool_name].sysctl
     ours: dict[str, Any] = {
@@ -197,7 +197,7 @@ def _kubelet_config(
         "serializeImagePulls": False,
         "maxParallelImagePulls": 10,
     }
-    theirs = documents.read("kubelet", cluster.minor, given, faults)
+    theirs = documents.read("kubelet", cluster.minor, given, errors)
     if theirs.get("serializeImagePulls", False) is not False:
         del ours["maxParallelImagePulls"]  # The kubelet refuses to start with both.
     if cluster.pools[pool_name].spot and "shutdownGracePeriodByPodPriority" not in theirs:
@@ -209,10 +209,10 @@ def _kubelet_config(
         ours["serverTLSBootstrap"] = True
     elif cluster.api_servers.verify_kubelets:
         why = "leaves the kubelet without the signed certificate that apiServers.verifyKubelets demands"
-        faults += documents.checked(given, ((path, why) for path in unsigned))
+        errors += documents.checked(given, ((path, why) for path in unsigned))
     config = documents.over(ours, theirs)
     paths = [*_RESOLVERS, *machine.secret_paths(contract.WORKER_FILES)]
-    faults += documents.checked(given, node.kubelet(ours, config, cluster.minor, paths, sysctl))
+    errors += documents.checked(given, node.kubelet(ours, config, cluster.minor, paths, sysctl))
     if cluster.pools[pool_name].size.gpus:
         # Last, so that it stays when the pool gives a list of its own.
         preflight = {"key": PREFLIGHT_TAINT, "effect": "NoSchedule"}

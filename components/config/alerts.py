@@ -6,7 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
-from .values import Section, suggest
+from kilonode.core.errors import suggest
+
+from .values import Section
 
 _SERVICES = (
     "discord email incidentio jira mattermost msteams msteamsv2 opsgenie pagerduty pushover rocketchat slack sns "

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from ipaddress import IPv4Network
 from itertools import product
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
-from kilonode.azure.sizes import API_SERVER_GIB_PER_NODE, Size
-from kilonode.refusals.objects import TEAM_LABEL
+from kilonode.core.azure.sizes import API_SERVER_GIB_PER_NODE, Size
+from kilonode.core.refusals.objects import TEAM_LABEL
 
 from .. import releases
 from .alerts import Alerts
@@ -142,6 +142,16 @@ class Image(Section):
     gpu_driver: GpuDriver = Field(default="595", description="A branch or a version of NVIDIA's open driver.")
 
 
+class Circumstances(NamedTuple):
+    """What a cluster takes from the rest of its stack."""
+
+    secure: Sequence[Location] = ()
+    """The settings that are encrypted in the stack's file."""
+    short_of_addresses: bool = False
+    """The network has no room for a pod on each GPU, which the rule pod-per-gpu reports."""
+    own_device_plugin: bool = False
+
+
 class Cluster(Section):
     hub_stack: str | None = Field(default=None, description="The hub's stack, unless this stack has its own hub.")
     existing_hub: ExistingHub | None = Field(default=None, description="A company's VNet, in place of hubStack.")
@@ -194,10 +204,7 @@ class Cluster(Section):
     login: Login | None = Field(default=None, description="Lets people sign in with Entra ID or another OIDC issuer.")
     teams: dict[TeamName, Team] = Field(default={}, description="Each is a namespace, its groups and its pools.")
     manifests: list[str] = Field(default=[], description="Files and folders of further Kubernetes objects.")
-    _secure: list[Location] = PrivateAttr(default=[])
-
-    _short_of_addresses: bool = PrivateAttr(default=False)
-    _own_device_plugin: bool = PrivateAttr(default=False)
+    _circumstances: Circumstances = PrivateAttr(default=Circumstances())
 
     @model_validator(mode="before")
     @classmethod
@@ -215,20 +222,15 @@ class Cluster(Section):
             SYSTEM: {"max": system["min"]} | system
         }
 
-    def mark_secure(self, locations: list[Location]) -> None:
-        self._secure = locations
-
-    def spare_addresses(self) -> None:
-        """For a network with no room for a pod on each GPU. The rule pod-per-gpu then says so."""
-        self._short_of_addresses = True
-
-    def mark_own_device_plugin(self) -> None:
-        self._own_device_plugin = True
+    def under(self, circumstances: Circumstances) -> Self:
+        copy = self.model_copy()
+        copy._circumstances = circumstances
+        return copy
 
     @property
     def isolates_gpus(self) -> bool:
         """The node and the device plugin must agree on it, so a plugin from `manifests` keeps NVIDIA's defaults."""
-        return not self._own_device_plugin
+        return not self._circumstances.own_device_plugin
 
     @property
     def registry_hosts(self) -> list[str]:
@@ -239,7 +241,9 @@ class Cluster(Section):
 
     def secure(self, *sections: Location) -> list[str]:
         """The key paths of the settings that go into user data from these sections, and are encrypted in the file."""
-        inside = (here for here in self._secure for section in sections if here[: len(section)] == section)
+        inside = (
+            here for here in self._circumstances.secure for section in sections if here[: len(section)] == section
+        )
         return [key_path("cluster", here) for here in inside if _PASSED_THROUGH & set(here)]
 
     @property
@@ -290,18 +294,19 @@ class Cluster(Section):
     def node_taints(self, name: str) -> list[Taint]:
         """A pool's own taints, and ours that keep other pods off the system pool, GPUs, spot VMs and a team's nodes."""
         pool = self.pools[name]
-        ours = [SYSTEM_TAINT] * (name == SYSTEM) + [GPU_TAINT] * bool(pool.size.gpus) + [SPOT_TAINT] * pool.spot
+        needed = {SYSTEM_TAINT: name == SYSTEM, GPU_TAINT: pool.size.gpus, SPOT_TAINT: pool.spot}
+        ours = [taint for taint in needed if needed[taint]]
         if team := self.team_of(name):
             ours.append(Taint(key=TEAM_LABEL, value=team, effect="NoSchedule"))
         return list({taint.key: taint for taint in ours + pool.taints}.values())
 
     def pods_per_node(self, name: str) -> int:
         pool = self.pools[name]
-        fixed = "pods_per_node" in pool.model_fields_set or self._short_of_addresses
+        fixed = "pods_per_node" in pool.model_fields_set or self._circumstances.short_of_addresses
         return pool.pods_per_node if fixed else max(pool.pods_per_node, pool.size.gpus)
 
     def addresses_per_node(self, name: str) -> int:
-        return 1 + self.pods_per_node(name) * (self.pod_network == "native")
+        return 1 + self.pods_per_node(name) if self.pod_network == "native" else 1
 
     def max_pods(self, name: str) -> int:
         """The kubelet counts pods on the host network too: node-exporter, and any device plugins and Flannel."""

@@ -1,4 +1,4 @@
-"""Validation that goes on past the first fault, and says each one with its key path."""
+"""Validation that goes on past the first error, and says each one with its key path."""
 
 import copy
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,9 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from .values import Section, suggest
+from kilonode.core.errors import suggest
+
+from .values import Section
 
 S = TypeVar("S", bound=Section)
 Location = tuple[int | str, ...]
@@ -19,24 +21,24 @@ class ConfigError(Exception):
         self.errors = errors
 
 
-def refuse(faults: Iterable[tuple[Location, str]]) -> None:
+def refuse(found: Iterable[tuple[Location, str]]) -> None:
     """Each location starts at a key of `cluster`."""
-    if errors := [f"{key_path('cluster', location)}: {fault}" for location, fault in faults]:
+    if errors := [f"{key_path('cluster', location)}: {error}" for location, error in found]:
         raise ConfigError(list(dict.fromkeys(errors)))
 
 
 def parse(model: type[S], key: str, value: Any, errors: list[str]) -> S | None:
-    """Adds each fault to `errors`, and returns what is sound so that checks across sections still run on it."""
+    """Adds each error to `errors`, and returns what is sound so that checks across sections still run on it."""
     value, first_pass = copy.deepcopy(value), True
     while True:
         try:
             return model.model_validate(value, by_name=False)
         except ValidationError as invalid:
-            faults = invalid.errors()
+            details = invalid.errors()
         if first_pass:
-            errors.extend(f"{key_path(key, fault['loc'])}: {_explain(model, fault)}" for fault in faults)
+            errors.extend(f"{key_path(key, detail['loc'])}: {_explain(model, detail)}" for detail in details)
         first_pass = False
-        if not _drop(value, faults[0]["loc"]):
+        if not _drop(value, details[0]["loc"]):
             return None
 
 
@@ -47,21 +49,21 @@ def key_path(key: str, location: Location) -> str:
     return path.removeprefix(".")
 
 
-def _explain(model: type[Section], fault: ErrorDetails) -> str:
-    match fault["type"]:
+def _explain(model: type[Section], detail: ErrorDetails) -> str:
+    match detail["type"]:
         case "extra_forbidden":
-            keys = _keys_at(model, fault["loc"][:-1])
-            return "unknown key" + (suggest(str(fault["loc"][-1]), keys) or f"; the keys here are {', '.join(keys)}")
+            keys = _keys_at(model, detail["loc"][:-1])
+            return "unknown key" + (suggest(str(detail["loc"][-1]), keys) or f"; the keys here are {', '.join(keys)}")
         case "missing":
             return "is required"
         case "value_error":
-            return fault["msg"].removeprefix("Value error, ")
+            return detail["msg"].removeprefix("Value error, ")
         case "model_type" | "dict_type":
             return "wanted keys and values"
         case "string_type" | "list_type" | "invalid-json-value":
             # What was found may be a secret in the wrong place.
-            return fault["msg"].replace("Input should be a valid", "wanted a")
-    return f"found {fault['input']!r}, " + fault["msg"].replace("Input should be", "wanted")
+            return detail["msg"].replace("Input should be a valid", "wanted a")
+    return f"found {detail['input']!r}, " + detail["msg"].replace("Input should be", "wanted")
 
 
 def _keys_at(model: type[Section], location: Location) -> list[str]:

@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from kilonode import manifests
-
-Object = dict[str, Any]
+from kilonode.core import manifests
+from kilonode.core.objects import Identity, Object, at, identity
 
 # `kubectl get -o yaml` prints these fields, and an API server refuses them on a new object.
 _SET_BY_SERVER = {"creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"}
@@ -15,41 +13,6 @@ _SET_BY_SERVER = {"creationTimestamp", "generation", "managedFields", "resourceV
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # Helm runs its other hooks for `helm test`, a rollback or an uninstall, and some of those delete what the chart made.
 _APPLIED_HOOKS = {"pre-install", "post-install", "pre-upgrade", "post-upgrade", "crd-install"}
-
-
-class Identity(NamedTuple):
-    """What makes two objects the same one to an API server."""
-
-    group: str
-    kind: str
-    namespace: str
-    name: str
-
-    @property
-    def resource_name(self) -> str:
-        """For Pulumi. The kind is in the URN already. Writing `namespace: default` renames nothing."""
-        return self.name if self.namespace == "default" else f"{self.namespace}/{self.name}"
-
-
-def identity(body: Object) -> Identity:
-    metadata = body["metadata"]
-    group = body["apiVersion"].rpartition("/")[0]
-    return Identity(group, body["kind"], metadata.get("namespace") or "default", metadata["name"])
-
-
-def at(value: object, *keys: str) -> Object:
-    """The mapping there, or an empty one: below its metadata, a user's object may have any shape."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
-
-
-def listed(value: object, key: str) -> list[Any]:
-    return items if isinstance(items := at(value).get(key), list) else []
-
-
-def pod_of(workload: Object) -> Object:
-    return at(workload, "spec", "template", "spec")
 
 
 def helm_hooks(body: Object) -> set[str]:

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationInfo, field_validator, model_validator
 
-from kilonode.agents.names import FABRIC_LABEL as FABRIC_LABEL
-from kilonode.agents.names import GPU_LABEL as GPU_LABEL
-from kilonode.agents.names import POOL_LABEL as POOL_LABEL
-from kilonode.agents.names import REVISION_LABEL
-from kilonode.agents.names import SYSTEM as SYSTEM
-from kilonode.azure import limits
-from kilonode.azure.sizes import Size
+from kilonode.core.azure import limits
+from kilonode.core.azure.sizes import Size
+from kilonode.core.names import FABRIC_LABEL as FABRIC_LABEL
+from kilonode.core.names import GPU_LABEL as GPU_LABEL
+from kilonode.core.names import POOL_LABEL as POOL_LABEL
+from kilonode.core.names import REVISION_LABEL
+from kilonode.core.names import SYSTEM as SYSTEM
 
 from .shapes import VmSize, size_of
 from .values import Count, GpuDriver, LabelKey, LabelValue, Section, Sysctl, Zone, any_case, resource_id

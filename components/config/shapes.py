@@ -4,9 +4,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, ValidationError, ValidatorFunctionWrapHandler, WithJsonSchema, WrapValidator
 
-from kilonode.azure import sizes
+from kilonode.core.azure import sizes
+from kilonode.core.errors import suggest
 
-from .values import Count, Section, matching, suggest
+from .values import Count, Section, matching
 
 _NAME = r"(?ai)Standard_[A-Z]+\d[-\w]{0,40}"
 SizeName = Annotated[str, AfterValidator(matching(_NAME, "a VM size such as Standard_D8ds_v5"))]

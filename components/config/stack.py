@@ -4,23 +4,26 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from kilonode.azure import regions
+from kilonode.core.azure import regions
+from kilonode.core.errors import suggest
+from kilonode.core.objects import Identity, identity
 
 from ..addresses import AddressPlan
-from . import alert_rules, capacity, manifests, ranges, tags, teams, typed, webhooks
-from .cluster import Cluster
+from . import manifests, typed
+from .checks import alert_rules, capacity, ranges, tags, teams, webhooks
+from .cluster import Circumstances, Cluster
 from .errors import ConfigError, Location, parse
 from .network import Hub, Network
 from .pool import SYSTEM
-from .values import Region, Section, suggest
+from .values import Region, Section
 
 SECTIONS = ("network", "hub", "cluster")
 _KEYS = (*SECTIONS, "tags")
 _COSCHEDULING_GROUP = ("scheduling.x-k8s.io/v1alpha1", "PodGroup")
-_DEVICE_PLUGIN = manifests.Identity("apps", "DaemonSet", "node-agents", "nvidia-device-plugin")
+_DEVICE_PLUGIN = Identity("apps", "DaemonSet", "node-agents", "nvidia-device-plugin")
 
 
 class _Provider(Section):
@@ -35,7 +38,7 @@ class Stack:
     hub: Hub | None
     cluster: Cluster | None
     manifests: list[dict[str, Any]]
-    tags: dict[str, str] = field(default_factory=dict)
+    tags: dict[str, str]
 
     @property
     def zones(self) -> list[str]:
@@ -76,8 +79,8 @@ def load(
     further: Further = lambda _: (),
     secure: Iterable[Location] = (),
 ) -> Stack:
-    """Reads the project's config keys, or raises ConfigError with every fault in them."""
-    errors = [*name_faults(name), *_key_faults(values)]
+    """Reads the project's config keys, or raises ConfigError with every error in them."""
+    errors = [*name_errors(name), *_key_errors(values)]
     provider = parse(_Provider, "azure-native", {"location": location} if location else {}, errors)
     errors = [error.replace("azure-native.", "azure-native:", 1) for error in errors]
     network = parse(Network, "network", values.get("network", {}), errors)
@@ -94,43 +97,40 @@ def load(
 
     objects: list[dict[str, Any]] = []
     if cluster:
-        faults = _cluster_faults(name, cluster, "hub" in values, network, provider)
-        errors += [fault for fault in faults if fault.partition(": ")[0] not in reported]
-        errors += tags.faults(own_tags, cluster)
+        found = _cluster_errors(name, cluster, "hub" in values, network, provider)
+        errors += [error for error in found if error.partition(": ")[0] not in reported]
+        errors += tags.errors(own_tags, cluster)
         objects, unreadable = manifests.load(cluster.manifests)
         errors += [*unreadable, *_unserved(cluster, objects), *alert_rules.load(cluster.alerts.rules)[1]]
-        errors += webhooks.faults(cluster, objects)
-        if _DEVICE_PLUGIN in map(manifests.identity, objects):
-            cluster.mark_own_device_plugin()
-        if any(ranges.faults(name, network, cluster)):
-            cluster.spare_addresses()
-    errors += (misfits := list(ranges.faults(name, network, cluster)))
+        errors += webhooks.errors(cluster, objects)
+        is_short = any(ranges.errors(name, network, cluster))
+        cluster = cluster.under(Circumstances([*secure], is_short, _DEVICE_PLUGIN in map(identity, objects)))
+    errors += (misfits := list(ranges.errors(name, network, cluster)))
     if not provider or not network or misfits:
         raise ConfigError(errors)
     stack = Stack(name, provider.location, network, hub, cluster, objects, own_tags)
     if cluster and name in network.spokes:
-        cluster.mark_secure([*secure])
         errors += further(stack)
     if errors:
         raise ConfigError(errors)
     return stack
 
 
-def name_faults(name: str) -> Iterator[str]:
+def name_errors(name: str) -> Iterator[str]:
     if not re.fullmatch(r"[a-z]([-a-z0-9]{0,28}[a-z0-9])?", name):
         yield f"stack: {name!r} goes into Azure names, so must be up to 30 lower-case letters, digits and hyphens"
 
 
-def _key_faults(values: Mapping[str, Any]) -> Iterator[str]:
+def _key_errors(values: Mapping[str, Any]) -> Iterator[str]:
     unknown = [key for key in values if key not in _KEYS]
     for key in unknown:
-        prefix = "; check its prefix, which is the project's name" * (":" in key)
-        yield f"{key}: unknown key" + (prefix or suggest(key, _KEYS) or f"; the keys here are {', '.join(_KEYS)}")
+        hint = "; check its prefix, which is the project's name" if ":" in key else suggest(key, _KEYS)
+        yield f"{key}: unknown key" + (hint or f"; the keys here are {', '.join(_KEYS)}")
     if not unknown and "hub" not in values and "cluster" not in values:
         yield "cluster: is required, unless the stack holds only a hub"
 
 
-def _cluster_faults(
+def _cluster_errors(
     name: str, cluster: Cluster, has_hub: bool, network: Network | None, provider: _Provider | None
 ) -> Iterator[str]:
     if has_hub and cluster.hub_stack:
@@ -146,8 +146,8 @@ def _cluster_faults(
     if provider and provider.location not in regions.ZONAL:
         for key in _zone_keys(cluster):
             yield f"{key}: {provider.location} has no availability zones; remove the key"
-    yield from capacity.faults(cluster, network.spokes.get(name) if network else None)
-    yield from teams.faults(cluster)
+    yield from capacity.errors(cluster, network.spokes.get(name) if network else None)
+    yield from teams.errors(cluster)
     if not cluster.dns_replicas:
         yield f"cluster.pools.{SYSTEM}.min: found 0, wanted at least 1, since DNS runs there"
 
@@ -169,5 +169,5 @@ def _unserved(cluster: Cluster, objects: list[dict[str, Any]]) -> Iterator[str]:
         if cluster.gangs == "native" and (body["apiVersion"], body["kind"]) == _COSCHEDULING_GROUP:
             yield (
                 f"cluster.manifests: the PodGroup {body['metadata']['name']} is Coscheduling's, which cannot run on "
-                f"Kubernetes {cluster.kubernetes_version}; job manifests must change, as in docs/jobs.md"
+                f"Kubernetes {cluster.kubernetes_version}; job manifests must change, as in docs/researchers/jobs.md"
             )

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from kilonode import stack_files
-from kilonode.errors import BadInput
+from kilonode.core import stack_files
+from kilonode.core.errors import BadInput
 
 from .errors import ConfigError, Location
 

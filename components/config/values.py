@@ -1,15 +1,15 @@
 """The small types that the settings are made of. Each refuses what no cluster could be built from."""
 
 import re
-from collections.abc import Callable, Iterable
-from difflib import get_close_matches
+from collections.abc import Callable
 from ipaddress import IPv4Network, ip_network
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema, model_validator
 from pydantic.alias_generators import to_camel
 
-from kilonode.azure import regions
+from kilonode.core.azure import regions
+from kilonode.core.errors import suggest
 
 from .. import releases
 
@@ -36,13 +36,6 @@ class Section(BaseModel):
                 if type(None) in get_args(field.annotation):
                     values[field.alias] = None
         return values
-
-
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """Returns "; did you mean X?" for the nearest choice, or nothing where none is near."""
-    by_lower = {choice.lower(): choice for choice in choices}
-    near = get_close_matches(word.lower(), by_lower, n=1)
-    return f"; did you mean {by_lower[near[0]]}?" if near else ""
 
 
 def any_case(*choices: str) -> BeforeValidator:
@@ -90,7 +83,7 @@ def _cidr(value: object) -> IPv4Network:
 
 def _region(location: str) -> str:
     if regions.canonical(location) not in _REGIONS:
-        hint = suggest(location, _REGIONS) or "; kilonode/azure/regions.py lists the known regions"
+        hint = suggest(location, _REGIONS) or "; `az account list-locations` gives the names"
         raise ValueError(f"unknown region {location!r}{hint}")
     return regions.canonical(location)
 

@@ -7,12 +7,13 @@ import re
 import pulumi
 from pulumi_azure_native import compute
 
-from .. import machines, retries, state
+from .. import machines
 from ..addresses import API_PORT, MACHINE_METRICS_PORT
 from ..boot import api_server as boot
 from ..boot import contract
 from ..boot.cloud_config import with_settings
-from ..component import Component, named
+from ..engine import retries, state
+from ..engine.component import Component, named
 from ..foundation import Foundation
 from ..foundation.pki import certificate_digest
 from ..identity import Identity, Role

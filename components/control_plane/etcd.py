@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import pulumi
 from pulumi_azure_native import compute, network
 
-from .. import machines, retries
+from .. import machines
 from ..boot import contract
 from ..boot import etcd as boot
-from ..component import Component, named
+from ..engine import retries
+from ..engine.component import Component, named
 from ..foundation import Foundation
 from ..foundation.pki import certificate_digest
 from ..identity import Identity

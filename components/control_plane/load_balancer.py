@@ -3,10 +3,11 @@
 import pulumi
 from pulumi_azure_native import network
 
-from .. import config, state
+from .. import config
 from ..addresses import API_PORT, AddressPlan
 from ..boot import api_server
-from ..component import Component, named
+from ..engine import state
+from ..engine.component import Component, named
 from ..network.spoke import Spoke
 from ..site import Site
 

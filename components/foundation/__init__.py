@@ -29,4 +29,4 @@ class Foundation:
     vault: Vault
     images: Images
     access: Access
-    issuer: Issuer | None = None
+    issuer: Issuer | None

@@ -3,7 +3,7 @@
 import pulumi
 from pulumi_azure_native import resources, storage
 
-from ..component import Component, named
+from ..engine.component import Component, named
 from ..site import Site
 
 

@@ -11,14 +11,14 @@ import pulumi
 from pulumi_azure_native import compute, resources
 from pulumi_azure_native import virtualmachineimages as builder
 
-from kilonode.azure import limits
-from kilonode.azure.sizes import Size
+from kilonode.core.azure import limits
+from kilonode.core.azure.sizes import Size
 
 from .. import comments, config
 from ..addons.catalog import agent_images
 from ..boot import bake
-from ..component import Component, named
 from ..config.pool import Pool
+from ..engine.component import Component, named
 from ..identity import Identity, Role
 from ..machines import encode
 from ..network.spoke import Spoke
@@ -56,14 +56,7 @@ class Images(Component):
     """Azure cannot delete a definition that has versions, so the gallery's parts go with their resource group."""
 
     def __init__(
-        self,
-        name: str,
-        site: Site,
-        cluster: config.Cluster,
-        after: pulumi.Input[list[pulumi.Resource]],
-        opts: pulumi.ResourceOptions,
-        *,
-        spoke: Spoke | None = None,
+        self, name: str, site: Site, cluster: config.Cluster, spoke: Spoke, opts: pulumi.ResourceOptions
     ) -> None:
         super().__init__(name, opts)
         self._site, self._cluster = site, cluster
@@ -77,11 +70,11 @@ class Images(Component):
             gallery_name=self._gallery_name,
             resource_group_name=self._group.name,
             location=site.location,
-            opts=self.child(retain=True).merge(pulumi.ResourceOptions(depends_on=after)),
+            opts=self.child(retain=True),
         )
         # A template that is submitted before the role applies fails, and stays in the way.
-        self._roles = [self._script("await-role", "await-role", {"GALLERY": self._gallery.id}, hours=1)]
-        self._subnets = self._join(spoke) if spoke and cluster.egress.firewall else None
+        self._roles = [self._script("await-role", "await-role.sh", {"GALLERY": self._gallery.id}, hours=1)]
+        self._subnets = self._join(spoke) if cluster.egress.firewall else None
 
         self._pull_grants: list[pulumi.Resource] = []
         if bake.private_images(cluster):
@@ -113,7 +106,7 @@ class Images(Component):
         """Left alone, Image Builder makes a network of its own, whose way out is not the firewall."""
         # This role may read a network and join its subnets, but not change them.
         self._identity.grant(Role.VIRTUAL_MACHINE_CONTRIBUTOR, spoke.vnet.id, spoke.subnets_done)
-        self._roles.append(self._script("await-network-role", "await-role", {"GALLERY": spoke.vnet.id}, hours=1))
+        self._roles.append(self._script("await-network-role", "await-role.sh", {"GALLERY": spoke.vnet.id}, hours=1))
         # With a subnet for its containers too, it needs no proxy VM, private link or load balancer.
         return {
             "subnet_id": spoke.subnets["bake"].id,
@@ -123,14 +116,14 @@ class Images(Component):
     def _bake(self, kind: _Kind, nodes: int) -> Image:
         role, generation, driver, infiniband = kind
         gpu = bool(driver)
-        name = f"{role}-gen{generation}{'-gpu' * gpu}{'-ib' * infiniband}"
+        name = f"{role}-gen{generation}{'-gpu' if gpu else ''}{'-ib' if infiniband else ''}"
         # Azure cannot change a definition's features, so its name says which it has.
         definition = f"{name}-trusted-launch" if generation == 2 else name
         grants = self._pull_grants if role == "worker" else []
         identity = f"Microsoft.ManagedIdentity/userAssignedIdentities/{_PULLER}"
         puller = self._site.planned_id("images", identity) if grants else ""
         agents = agent_images(self._cluster, gpu, infiniband)
-        script = bake.script(self._cluster, role, gpu, agents, infiniband=infiniband, puller=puller, driver=driver)
+        script = bake.script(self._cluster, role, agents, driver=driver, infiniband=infiniband, puller=puller)
         recipe: dict[str, Any] = {
             "source": {
                 "type": "PlatformImage",
@@ -185,18 +178,13 @@ class Images(Component):
                 )
             ],
             # A pool's new maximum is no reason to bake again. It sets the replicas of the next version.
-            opts=self.child(
-                self._definitions[name],
-                *self._roles,
-                *grants,
-                ignore=["distribute[0].targetRegions"],
-            ),
+            opts=self.child(self._definitions[name], *self._roles, *grants, ignore=["distribute[0].targetRegions"]),
             **recipe,
         )
         # A template builds nothing by itself.
         variables: dict[str, pulumi.Input[str]] = {"TEMPLATE": template.id, "VERSION": version_id}
         build = name if driver in ("", self._cluster.image.gpu_driver) else f"{name}-{driver}"
-        built = self._script(build, "build-image", variables, hours=_BUILD_HOURS + 1)
+        built = self._script(build, "build-image.sh", variables, hours=_BUILD_HOURS + 1)
         return Image(built.urn.apply(lambda _: version_id), version)
 
     def _definition(self, name: str, azure_name: str, generation: int) -> compute.GalleryImage:
@@ -230,7 +218,7 @@ class Images(Component):
             kind="AzureCLI",
             az_cli_version="2.67.0",
             identity=self._identity.assigned,
-            script_content=comments.shell((_SCRIPTS / f"{file}.sh").read_text(encoding="utf-8")),
+            script_content=comments.strip(file, (_SCRIPTS / file).read_text(encoding="utf-8")),
             environment_variables=[{"name": key, "value": value} for key, value in variables.items()],
             timeout=f"PT{hours}H",
             retention_interval="PT26H",

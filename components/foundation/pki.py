@@ -11,8 +11,8 @@ from .. import config
 from ..addresses import AddressPlan
 from ..boot.contract import etcd_name
 from ..certificates import authority, issue
-from ..component import Component, named
 from ..config.cluster import MAX_ETCD_MEMBERS
+from ..engine.component import Component, named
 
 _API_NAMES = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"]
 # File name, issuer and user of each client certificate on an API server VM.

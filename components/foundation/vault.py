@@ -6,7 +6,7 @@ import pulumi
 import pulumi_random as random
 from pulumi_azure_native import authorization, resources, storage
 
-from ..component import Component, named
+from ..engine.component import Component, named
 from ..identity import Identity, Role
 from ..site import Site
 from .accounts import storage_account

@@ -8,14 +8,15 @@ from functools import cache
 
 import pulumi
 
-from kilonode import findings, refusals
-from kilonode.refusals import Refusal, compare
-from kilonode.refusals.keys import Keys
+from kilonode.core import findings, refusals
+from kilonode.core.refusals import Refusal, compare
+from kilonode.core.refusals.keys import Keys
 
-from .. import config, releases, state
+from .. import config, releases
 from ..addons import catalog
-from ..component import group_name
 from ..config.stack import Stack
+from ..engine import state
+from ..engine.component import group_name
 from . import deployed as running
 from . import wanted as settings
 from .deployed import Deployed as Deployed
@@ -24,7 +25,8 @@ from .wanted import Wanted as Wanted
 _NEW_GANGS = (
     "job manifests must change: Coscheduling cannot run on Kubernetes {}, which has gangs of its own. This update "
     "deletes every PodGroup of scheduling.x-k8s.io, and a pod that has only its label is then placed alone. Use a "
-    "PodGroup of scheduling.k8s.io/v1beta1, and spec.schedulingGroup.podGroupName in each pod: see docs/jobs.md"
+    "PodGroup of scheduling.k8s.io/v1beta1, and spec.schedulingGroup.podGroupName in each pod: see "
+    "docs/researchers/jobs.md"
 )
 
 
@@ -36,7 +38,7 @@ def enforce(found: Iterable[Refusal], outcome: str = "Nothing was changed") -> N
         else:
             refused[refusal[:3]] = f"refused ({refusal.rule}) {refusal.setting}: {refusal.reason}"
     if refused:
-        last = f"{outcome}. docs/changes.md says how to do this on purpose"
+        last = f"{outcome}. docs/operators/changes.md says how to do this on purpose"
         if (names := {rule for rule, *_ in refused}) <= {*refusals.ROUTINE}:
             last = f"{outcome}. To do this on purpose, set {refusals.ALLOW}={','.join(sorted(names))} for one update"
         raise pulumi.RunError(findings.record("\n".join([*refused.values(), last]), refusals=[*refused]))

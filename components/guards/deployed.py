@@ -9,16 +9,17 @@ from typing import Any
 
 import pulumi
 
-from kilonode.refusals import Fact, Facts, at, each
-from kilonode.refusals.access import GUARDED, Kubelets, Rights, Sources, WaysIn
-from kilonode.refusals.api_servers import ApiServers, Version
-from kilonode.refusals.etcd import Etcd, Member
-from kilonode.refusals.networks import Network, Peering, Prefix, Subnet
-from kilonode.refusals.objects import Holder
-from kilonode.refusals.pools import Pool, ScaleSet
+from kilonode.core.objects import Object, identity
+from kilonode.core.refusals import Fact, Facts, at, each
+from kilonode.core.refusals.access import GUARDED, Kubelets, Rights, Sources, WaysIn
+from kilonode.core.refusals.api_servers import ApiServers, Version
+from kilonode.core.refusals.etcd import Etcd, Member
+from kilonode.core.refusals.networks import Network, Peering, Prefix, Subnet
+from kilonode.core.refusals.objects import Holder
+from kilonode.core.refusals.pools import Pool, ScaleSet
 
-from .. import capacity, config, retries, state
-from ..config.manifests import Object, identity
+from .. import config
+from ..engine import capacity, retries, state
 from . import migration
 from .wanted import OlderWorkers, Wanted, object_key
 

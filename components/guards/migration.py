@@ -8,11 +8,12 @@ from collections.abc import Collection, Iterable
 
 import yaml
 
-from kilonode.refusals import at, etcd
-from kilonode.refusals.api_servers import PODS, SERVICES, Flags
+from kilonode.core.objects import Object
+from kilonode.core.refusals import at, etcd
+from kilonode.core.refusals.api_servers import PODS, SERVICES, Flags
 
-from .. import config, state
-from ..config.manifests import Object
+from .. import config
+from ..engine import state
 from .wanted import OlderWorkers, Wanted, logins
 
 

@@ -5,20 +5,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from kilonode.refusals import Fact, Facts, etcd, pools
-from kilonode.refusals.access import GUARDED, Kubelets, Rights, Sources, WaysIn
-from kilonode.refusals.api_servers import ApiServers, Version
-from kilonode.refusals.networks import Network, Peering, Prefix, Subnet
-from kilonode.refusals.objects import Holder
+from kilonode.core.objects import Identity, Object, identity
+from kilonode.core.refusals import Fact, Facts, etcd, pools
+from kilonode.core.refusals.access import GUARDED, Kubelets, Rights, Sources, WaysIn
+from kilonode.core.refusals.api_servers import ApiServers, Version
+from kilonode.core.refusals.networks import Network, Peering, Prefix, Subnet
+from kilonode.core.refusals.objects import Holder
 
 from .. import config
 from ..addons import catalog
 from ..addresses import AddressPlan, gateway_subnet
-from ..boot import api_server, authentication, worker
+from ..boot import api_server, worker
 from ..boot import etcd as member
+from ..boot.api_server import authentication
 from ..boot.contract import etcd_name
 from ..boot.systemd import spelled
-from ..config.manifests import Identity, Object, identity
 
 
 class OlderWorkers(NamedTuple):

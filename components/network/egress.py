@@ -8,7 +8,7 @@ from pulumi_azure_native import network
 
 from .. import config
 from ..addresses import AddressPlan
-from ..component import Component, named
+from ..engine.component import Component, named
 from ..site import Site
 
 # 16 addresses, the most that a NAT gateway takes: 137 ports a node at 7,500 nodes. A prefix cannot be resized, and

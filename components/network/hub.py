@@ -6,16 +6,17 @@ from typing import Self
 import pulumi
 from pulumi_azure_native import network
 
-from kilonode.azure import regions
-from kilonode.refusals.access import OWN_ROOT
+from kilonode.core.azure import regions
+from kilonode.core.refusals.access import OWN_ROOT
 
-from .. import config, guards, settings, tags
+from .. import config, guards
 from ..addresses import gateway_subnet
 from ..certificates import authority, issue
-from ..component import Component
+from ..config.checks.tags import read as read_tags
 from ..config.errors import ConfigError
 from ..config.network import certificate_body
-from ..config.tags import read as read_tags
+from ..engine import stacks, tags
+from ..engine.component import Component
 from ..site import Site
 
 _DEFAULTS = config.Hub()
@@ -35,7 +36,7 @@ class HubLink:
 
     @classmethod
     def from_stack(cls, name: str) -> Self:
-        hub = pulumi.StackReference("hub", stack_name=settings.full_name(name))
+        hub = pulumi.StackReference("hub", stack_name=stacks.full_name(name))
         return cls(hub.require_output("vnetId"), hub.require_output("vnetName"), hub.require_output("resourceGroup"))
 
 
@@ -50,7 +51,7 @@ class Hub(Component):
     ) -> None:
         errors = [] if ranges.vpn_clients else ["network.vpnClients: is required"]
         checked = read_tags(dict(site.tags), errors)
-        with settings.reported():
+        with stacks.reported():
             if errors:
                 raise ConfigError(errors)
         guards.enforce(guards.of_hub(site.location, ranges, hub))

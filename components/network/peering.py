@@ -8,11 +8,12 @@ import pulumi
 import pulumi_azure_native as azure
 from pulumi_azure_native import network
 
-from kilonode import findings
+from kilonode.core import findings
 
-from .. import config, state
+from .. import config
 from ..addresses import AddressPlan
-from ..component import Component, named
+from ..engine import state
+from ..engine.component import Component, named
 from ..site import Site
 from .hub import HubLink
 
@@ -110,7 +111,7 @@ def answered(
         )
         if (status := found["peeringState"]) == "Connected":
             return [own]
-        anew = "Delete the cluster's side, and run `pulumi refresh` and an update. " * (status == "Disconnected")
+        anew = "Delete the cluster's side, and run `pulumi refresh` and an update. " if status == "Disconnected" else ""
         reason = f"the peering is {status}, as the hub has no side of it. {anew}{request}"
         refusal = ("awaits-peering", "cluster.existingHub", reason)
         raise pulumi.RunError(findings.record(f"{reason}\nThen run the update again", refusals=[refusal]))
@@ -121,7 +122,9 @@ def answered(
 
 def _request(site: Site, cluster: config.Cluster, hub: config.ExistingHub, plan: AddressPlan) -> str:
     own = site.planned_id("network", f"Microsoft.Network/virtualNetworks/{site.stack}")
-    flags = "".join([" --allow-forwarded-traffic" * _is_relayed(cluster), " --allow-gateway-transit" * hub.use_gateway])
+    flags = " --allow-forwarded-traffic" if _is_relayed(cluster) else ""
+    if hub.use_gateway:
+        flags += " --allow-gateway-transit"
     asks = [
         f"give whoever deploys this stack Microsoft.Network/virtualNetworks/peer/action on {hub.vnet_id}",
         f"with that same right on the cluster's VNet, run: az network vnet peering create --subscription "
@@ -130,5 +133,6 @@ def _request(site: Site, cluster: config.Cluster, hub: config.ExistingHub, plan:
     ]
     if firewall := cluster.egress.firewall:
         asks.append(f"let {plan.vnet} reach the hosts that `kilonode plan` lists, through {firewall}")
-        asks += [f"route {plan.vnet} to {firewall} on the hub's GatewaySubnet"] * hub.use_gateway
+        if hub.use_gateway:
+            asks.append(f"route {plan.vnet} to {firewall} on the hub's GatewaySubnet")
     return "Ask the hub's owner to:" + "".join(f"\n  {number}. {ask}" for number, ask in enumerate(asks, 1))

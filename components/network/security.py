@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pulumi_azure_native import network
 
-from kilonode.agents.names import REPAIR_PORT
+from kilonode.core.names import REPAIR_PORT
 
 from .. import config
 from ..addresses import (

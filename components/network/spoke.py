@@ -7,7 +7,7 @@ from pulumi_azure_native import network
 
 from .. import config
 from ..addresses import AddressPlan
-from ..component import Component, named
+from ..engine.component import Component, named
 from ..site import Site
 from . import egress, peering, security
 from .hub import HubLink

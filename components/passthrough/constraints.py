@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from kilonode.core.quantities import seconds
+
 from . import tables
 
 Flags = Mapping[str, str]
-Faults = Iterator[tuple[str, str]]
-"""The flags that a fault is about, with spaces between them, and the fault."""
+Errors = Iterator[tuple[str, str]]
+"""The flags that a error is about, with spaces between them, and the error."""
 
 _CHOICES = {
     "audit-log-format": "legacy json",
@@ -44,20 +46,20 @@ def _items(flags: Flags, name: str) -> list[str]:
 
 
 def _number(flags: Flags, name: str, default: float) -> float:
-    return default if tables.type_fault("float", text := flags.get(name, "").replace("_", "")) else float(text)
+    return default if tables.type_error("float", text := flags.get(name, "").replace("_", "")) else float(text)
 
 
 def _pairs(flags: Flags, name: str) -> dict[str, str]:
     return dict(item.replace(" ", "").partition("=")[::2] for item in _items(flags, name))
 
 
-def _choices(flags: Flags) -> Faults:
+def _choices(flags: Flags) -> Errors:
     for name, choices in _CHOICES.items():
         if len(items := _items(flags, name)) > len(set(items) & set(choices.split())):
             yield name, f"wanted any of {', '.join(choices.split())}, each once"
 
 
-def _admission(flags: Flags, minor: str) -> Faults:
+def _admission(flags: Flags, minor: str) -> Errors:
     plugins = tables.table("admission-plugins", minor)
     enabled, disabled = (set(_items(flags, f"{verb}-admission-plugins")) for verb in ("enable", "disable"))
     for name in ("admission-control", "enable-admission-plugins", "disable-admission-plugins"):
@@ -74,7 +76,7 @@ def _admission(flags: Flags, minor: str) -> Faults:
             yield "enable-admission-plugins", f"{plugin} needs --admission-control-config-file"
 
 
-def _access(flags: Flags) -> Faults:
+def _access(flags: Flags) -> Errors:
     needs = {"Webhook": "authorization-webhook-config-file", "ABAC": "authorization-policy-file"}
     for mode in (mode for mode in _items(flags, "authorization-mode") if mode in needs and needs[mode] not in flags):
         yield "authorization-mode", f"{mode} needs --{needs[mode]}"
@@ -83,11 +85,11 @@ def _access(flags: Flags) -> Faults:
             yield " ".join(oidc), "oidc-* flags need both oidc-client-id and an https URL as oidc-issuer-url"
         if "authentication-config" in flags:
             yield "authentication-config", "cannot be set beside oidc-* flags"
-    if 0 < tables.seconds(flags.get("service-account-max-token-expiration")) < 3600:
+    if 0 < seconds(flags.get("service-account-max-token-expiration")) < 3600:
         yield "service-account-max-token-expiration", "wanted at least 1h"
 
 
-def _limits(flags: Flags) -> Faults:
+def _limits(flags: Flags) -> Errors:
     if not 0 <= _number(flags, "goaway-chance", 0) <= 0.02:
         yield "goaway-chance", "wanted 0 to 0.02"
     inflight = ("max-requests-inflight", "max-mutating-requests-inflight")
@@ -104,10 +106,10 @@ def _limits(flags: Flags) -> Faults:
         yield "kubernetes-service-node-port", f"wanted a port in {ports[0]}"
 
 
-def _api_server(flags: Flags, minor: str) -> Faults:
+def _api_server(flags: Flags, minor: str) -> Errors:
     yield from (*_choices(flags), *_admission(flags, minor), *_access(flags), *_limits(flags))
-    yield from (("feature-gates", fault) for fault in tables.gate_faults(_pairs(flags, "feature-gates"), minor))
-    yield from (("tls-cipher-suites", why) for why in tables.suite_faults(_items(flags, "tls-cipher-suites"), minor))
+    yield from (("feature-gates", error) for error in tables.gate_errors(_pairs(flags, "feature-gates"), minor))
+    yield from (("tls-cipher-suites", why) for why in tables.suite_errors(_items(flags, "tls-cipher-suites"), minor))
     for first, *others in map(str.split, _EXCLUSIVE):
         for other in (other for other in others if flags.get(first) and flags.get(other)):
             yield first, f"cannot be set beside --{other}, which null takes away"
@@ -127,21 +129,21 @@ def _api_server(flags: Flags, minor: str) -> Faults:
         yield "etcd-servers-overrides", "wanted GROUP/RESOURCE#URL;URL"
 
 
-def _etcd(flags: Flags, minor: str) -> Faults:
+def _etcd(flags: Flags, minor: str) -> Errors:
     yield from _choices(flags)
     heartbeat, election = _number(flags, "heartbeat-interval", 100), _number(flags, "election-timeout", 1000)
     if not 0 < 5 * heartbeat <= election <= 50_000:
         found = f"found heartbeat-interval {heartbeat:.0f} and election-timeout {election:.0f}"
         yield "heartbeat-interval election-timeout", f"{found}, wanted a timeout of 5 heartbeats to 50000 ms"
     retention = flags.get("auto-compaction-retention", "0")
-    if not retention.isdecimal() and tables.type_fault("duration", retention):
+    if not retention.isdecimal() and tables.type_error("duration", retention):
         yield "auto-compaction-retention", "wanted a whole number or a duration such as 30m"
     for name in ("listen-client-urls", "listen-peer-urls", "listen-metrics-urls"):
         if not all(re.fullmatch(r"https?://(localhost|[\d.]+|\[[\w:]+\]):\d+", url) for url in _items(flags, name)):
             yield name, "wanted URLs with an address and a port"
-    gates = tables.gate_faults(_pairs(flags, "feature-gates"), minor, "etcd-feature-gates")
-    yield from (("feature-gates", fault) for fault in gates)
-    yield from (("cipher-suites", fault) for fault in tables.suite_faults(_items(flags, "cipher-suites"), minor))
+    gates = tables.gate_errors(_pairs(flags, "feature-gates"), minor, "etcd-feature-gates")
+    yield from (("feature-gates", error) for error in gates)
+    yield from (("cipher-suites", error) for error in tables.suite_errors(_items(flags, "cipher-suites"), minor))
     oldest, newest = flags.get("tls-min-version", ""), flags.get("tls-max-version", "")
     if oldest not in _ETCD_TLS or newest not in _ETCD_TLS or "" < newest < oldest:
         yield "tls-min-version tls-max-version", "wanted TLS1.2 or TLS1.3, and a minimum that is not above the maximum"
@@ -153,14 +155,14 @@ def _etcd(flags: Flags, minor: str) -> Faults:
         yield name, f"cannot be set beside --experimental-{name}"
 
 
-def _autoscaler(flags: Flags, _: str) -> Faults:
+def _autoscaler(flags: Flags, _: str) -> Errors:
     yield from _choices(flags)
     for name in ("cores-total", "memory-total"):
         bounds = re.fullmatch(r"(\d{1,18}):(\d{1,18})", flags.get(name, "0:0"))
         if not bounds or int(bounds[1]) > int(bounds[2]):
             yield name, "wanted MIN:MAX"
     lease, renewal = "leader-elect-lease-duration", "leader-elect-renew-deadline"
-    if tables.seconds(flags.get(lease, "15s")) <= tables.seconds(flags.get(renewal, "10s")):
+    if seconds(flags.get(lease, "15s")) <= seconds(flags.get(renewal, "10s")):
         yield f"{lease} {renewal}", "wanted a lease that lasts longer than its renewal may take, as 15s and 10s"
 
 

@@ -9,12 +9,12 @@ from . import tables
 from .tables import UNCHECKED
 
 Path = tuple[str | int, ...]
-Faults = list[tuple[Path, str]]
+Errors = list[tuple[Path, str]]
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def read(program: str, minor: str, theirs: Mapping[str, Any], faults: Faults) -> Any:
-    """Each value in its key's type. Adds to `faults` each path that the release would ignore or could not read."""
+def read(program: str, minor: str, theirs: Mapping[str, Any], errors: Errors) -> Any:
+    """Each value in its key's type. Adds to `errors` each path that the release would ignore or could not read."""
 
     def typed(value: Any, shape: Any, path: Path) -> Any:
         if value is None or shape == "any":
@@ -24,15 +24,15 @@ def read(program: str, minor: str, theirs: Mapping[str, Any], faults: Faults) ->
         if "[]" in shape and isinstance(value, list):
             return [typed(item, shape["[]"], (*path, index)) for index, item in enumerate(value)]
         if "[]" in shape or not isinstance(value, dict):
-            return faults.append((path, "wanted a list" if "[]" in shape else "wanted keys and values"))
+            return errors.append((path, "wanted a list" if "[]" in shape else "wanted keys and values"))
         found = {}
         for key, inner in value.items():
-            name, before = key.removesuffix(UNCHECKED), len(faults)
+            name, before = key.removesuffix(UNCHECKED), len(errors)
             if name in shape or "*" in shape or name != key:
                 found[name] = typed(inner, shape.get(name) or shape.get("*", "any"), (*path, name))
             else:
-                faults.append(((*path, key), _lacking(program, minor, key, shape)))
-            if len(faults) > before and not isinstance(found.get(name), dict):
+                errors.append(((*path, key), _lacking(program, minor, key, shape)))
+            if len(errors) > before and not isinstance(found.get(name), dict):
                 found.pop(name, None)  # Later checks take each value to be of its type.
         return found
 
@@ -42,8 +42,8 @@ def read(program: str, minor: str, theirs: Mapping[str, Any], faults: Faults) ->
             return _WORDS[str(text).lower()]
         if kind in tables.WHOLE and isinstance(text, str) and text.endswith(".0"):
             text = text.removesuffix(".0")
-        if not isinstance(text, str) or kind == "bool" or tables.type_fault(kind, text):
-            return faults.append((path, f"wanted {tables.TYPES[kind][1]}"))
+        if not isinstance(text, str) or kind == "bool" or tables.type_error(kind, text):
+            return errors.append((path, f"wanted {tables.TYPES[kind][1]}"))
         return float(text) if kind == "float" else int(text) if kind in tables.WHOLE else text
 
     return typed(theirs, _shape(program, minor), ()) if theirs else {}
@@ -80,11 +80,11 @@ def at(document: Any, path: Path) -> Any:
     return document
 
 
-def checked(theirs: Mapping[str, Any], faults: Iterable[tuple[Path, str]]) -> Iterator[tuple[Path, str]]:
-    """Without the faults of keys that the user passes unchecked."""
-    for path, fault in faults:
+def checked(theirs: Mapping[str, Any], errors: Iterable[tuple[Path, str]]) -> Iterator[tuple[Path, str]]:
+    """Without the errors of keys that the user passes unchecked."""
+    for path, error in errors:
         if not any(f"{key}{UNCHECKED}" in _keys(at(theirs, path[:depth])) for depth, key in enumerate(path)):
-            yield path, fault
+            yield path, error
 
 
 def _keys(value: Any) -> Iterable[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from urllib.parse import urlsplit
 
-from . import constraints, reliance, tables
+from . import constraints, required, tables
 from .tables import UNCHECKED
 
 # Flags that hold a list, each with the mark that ends an item's key. An item of the user's takes the place of ours
@@ -32,36 +32,36 @@ def merged(
     ours: Mapping[str, object],
     theirs: Mapping[str, str | None],
     files: Collection[str],
-    faults: list[tuple[str, str]],
+    errors: list[tuple[str, str]],
 ) -> dict[str, object]:
-    """`files` are those that the machine has. Adds to `faults` a key of `theirs` and what is wrong with it."""
-    result, keys, before = dict(ours), dict[str, str](), len(faults)
+    """`files` are those that the machine has. Adds to `errors` a key of `theirs` and what is wrong with it."""
+    result, keys, before = dict(ours), dict[str, str](), len(errors)
     for key, value in theirs.items():
         name = key.removesuffix(UNCHECKED)
         # Kubernetes' programs read an underscore as a hyphen, and etcd does not.
         name = name if program == "etcd" else name.replace("_", "-")
         if keys.setdefault(name, key) != key:
-            faults.append((key, f"is given twice, also as {keys[name]}"))
+            errors.append((key, f"is given twice, also as {keys[name]}"))
         elif not key.endswith(UNCHECKED) and (value is not None or name not in ours):
             kind = tables.table(program, minor).get(name)
             value = _spelled(kind, value)
-            faults += [(key, fault) for fault in _faults(program, minor, name, kind, value, files)]
+            errors += [(key, error) for error in _errors(program, minor, name, kind, value, files)]
         if value is None:
             result.pop(name, None)
         else:
             result[name] = _with_ours(name, value, ours, theirs)
     texts = [{name: str(v).lower() if isinstance(v, bool) else str(v) for name, v in s.items()} for s in (ours, result)]
     # The constraints take each value to be of its type.
-    unsound = {key for key, _ in faults[before:]}
+    unsound = {key for key, _ in errors[before:]}
     texts[1] = {name: text for name, text in texts[1].items() if keys.get(name) not in unsound} | {
         name: text for name, text in texts[0].items() if keys.get(name) in unsound
     }
     checked = {name: key for name, key in keys.items() if key not in unsound}
-    faults += [(checked[name], fault) for name, fault in reliance.faults(program, *texts) if name in checked]
-    for names, fault in constraints.BETWEEN_FLAGS[program](texts[1], minor) if theirs else ():
+    errors += [(checked[name], error) for name, error in required.errors(program, *texts) if name in checked]
+    for names, error in constraints.BETWEEN_FLAGS[program](texts[1], minor) if theirs else ():
         given = [keys[name] for name in names.split() if name in keys]
         if given and not any(key.endswith(UNCHECKED) or key in unsound for key in given):
-            faults.append((given[0], fault))
+            errors.append((given[0], error))
     return result
 
 
@@ -72,18 +72,18 @@ def _spelled(kind: str | None, value: str | None) -> str | None:
     return value
 
 
-def _faults(
+def _errors(
     program: str, minor: str, name: str, kind: str | None, value: str | None, files: Collection[str]
 ) -> Iterator[str]:
     if kind is None:
         yield tables.lacking(f"the {program} of Kubernetes {minor} has no flag", name, tables.table(program, minor))
-    elif value is not None and (fault := tables.type_fault(kind, value)):
-        yield fault
+    elif value is not None and (error := tables.type_error(kind, value)):
+        yield error
     elif value and kind == "string" and _READS_A_FILE.fullmatch(name):
-        yield from file_faults(value, files)
+        yield from file_errors(value, files)
 
 
-def file_faults(path: str, files: Collection[str]) -> Iterator[str]:
+def file_errors(path: str, files: Collection[str]) -> Iterator[str]:
     if path not in files and not path.startswith(_IN_EVERY_IMAGE):
         yield f"names a file that no machine has. If your image has it, put {UNCHECKED} after the key"
 

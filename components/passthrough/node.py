@@ -5,13 +5,15 @@ from collections.abc import Collection, Iterator, Mapping
 from ipaddress import ip_address
 from typing import Any
 
+from kilonode.core.quantities import seconds
+
 from ..addresses import KUBELET_PORT
 from . import tables
 from .documents import Path, at
-from .flags import file_faults
+from .flags import file_errors
 
 Config = Mapping[str, Any]
-Faults = Iterator[tuple[Path, str]]
+Errors = Iterator[tuple[Path, str]]
 
 _SOCKET = "/run/containerd/containerd.sock"
 RUNTIME_ENDPOINT = f"unix://{_SOCKET}"
@@ -74,7 +76,7 @@ _KERNEL = ("abi", "crypto", "debug", "dev", "fs", "kernel", "net", "sunrpc", "us
 _FORWARDING = ("net.ipv4.ip_forward", "net.ipv4.conf.all.forwarding")
 
 
-def _changed(ours: Config, config: Config, fixed: Mapping[str, str]) -> Faults:
+def _changed(ours: Config, config: Config, fixed: Mapping[str, str]) -> Errors:
     for user, paths in fixed.items():
         for path in (tuple(path.split("/")) for path in paths.split()):
             # The kubelet's port is its default.
@@ -82,7 +84,7 @@ def _changed(ours: Config, config: Config, fixed: Mapping[str, str]) -> Faults:
                 yield path, f"cannot be changed, since {user} relies on it"
 
 
-def kubelet(ours: Config, config: Config, minor: str, files: Collection[str], kernel: Config) -> Faults:
+def kubelet(ours: Config, config: Config, minor: str, files: Collection[str], kernel: Config) -> Errors:
     """`kernel` has the pool's sysctls."""
     yield from _changed(ours, config, _KUBELET_FIXED)
     for key in (key for key in ("registerNode", "enableServer") if config.get(key) is False):
@@ -94,7 +96,7 @@ def kubelet(ours: Config, config: Config, minor: str, files: Collection[str], ke
     except (TypeError, ValueError):
         yield ("clusterDNS",), "wanted one or more addresses"
     for key in (key for key in _KUBELET_FILES if config.get(key)):
-        yield from (((key,), fault) for fault in file_faults(config[key], files))
+        yield from (((key,), error) for error in file_errors(config[key], files))
     for text, choices in _CHOICES.items():
         if at(config, path := tuple(text.split("/"))) not in (None, "", *choices.split()):
             yield path, f"wanted one of {', '.join(choices.split())}"
@@ -105,13 +107,13 @@ def kubelet(ours: Config, config: Config, minor: str, files: Collection[str], ke
             elif not re.fullmatch(pattern, str(value)):
                 yield (key, name), "wanted an amount with a unit of Kubernetes, as in 500Mi, 100m or 10%, or a duration"
     for name, value in config.get("featureGates", {}).items():
-        yield from ((("featureGates", name), fault) for fault in tables.gate_faults({name: str(value)}, minor))
-    yield from ((("tlsCipherSuites",), why) for why in tables.suite_faults(config.get("tlsCipherSuites", ()), minor))
+        yield from ((("featureGates", name), error) for error in tables.gate_errors({name: str(value)}, minor))
+    yield from ((("tlsCipherSuites",), why) for why in tables.suite_errors(config.get("tlsCipherSuites", ()), minor))
     given = {key.replace("/", "."): value for key, value in kernel.items()}
     lacking = [f"{key}: {value}" for key, value in _KERNEL_TUNABLES.items() if given.get(key) != value]
     if lacking and config.get("protectKernelDefaults"):
         yield ("protectKernelDefaults",), f"stops the kubelet unless the pool's sysctl has {', '.join(lacking)}"
-    yield from (((key,), fault) for key, fault in (*_values(config), *_between_keys(config)))
+    yield from (((key,), error) for key, error in (*_values(config), *_between_keys(config)))
 
 
 def against_signing(theirs: Config) -> list[Path]:
@@ -119,14 +121,17 @@ def against_signing(theirs: Config) -> list[Path]:
     gates = theirs.get("featureGates") or {}
     gate = "RotateKubeletServerCertificate" if "RotateKubeletServerCertificate" in gates else "AllBeta"
     found: list[Path] = [(key,) for key in ("tlsCertFile", "tlsPrivateKeyFile") if theirs.get(key)]
-    found += [("serverTLSBootstrap",)] * (not theirs.get("serverTLSBootstrap", True))
-    return found + [("featureGates", gate)] * (gates.get(gate) is False)
+    if not theirs.get("serverTLSBootstrap", True):
+        found.append(("serverTLSBootstrap",))
+    if gates.get(gate) is False:
+        found.append(("featureGates", gate))
+    return found
 
 
 def _values(config: Config) -> Iterator[tuple[str, str]]:
     for key, (least, most) in _RANGES.items():
         if not least <= config.get(key, least) <= most:
-            yield key, f"wanted at least {least}" + f" and at most {most}" * (most < _LARGEST)
+            yield key, f"wanted at least {least}" + (f" and at most {most}" if most < _LARGEST else "")
     if not re.fullmatch(_QUANTITY, config.get("containerLogMaxSize", "0")):
         yield "containerLogMaxSize", "wanted an amount such as 50Mi"
     if config.get("runOnce"):
@@ -150,17 +155,17 @@ def _between_keys(config: Config) -> Iterator[tuple[str, str]]:
     for key in (key for key in ("healthzPort", "readOnlyPort") if config.get(key) == config.get("port", KUBELET_PORT)):
         yield key, "cannot be the kubelet's own port"
     oldest, youngest = config.get("imageMaximumGCAge"), config.get("imageMinimumGCAge")
-    if 0 != tables.seconds(oldest) <= (tables.seconds(youngest) or 120):
+    if 0 != seconds(oldest) <= (seconds(youngest) or 120):
         yield "imageMaximumGCAge", "wanted more than imageMinimumGCAge, which is 2m by default"
     if config.get("cgroupsPerQOS") is False and config.get("enforceNodeAllocatable", ["pods"]):
         yield "cgroupsPerQOS", "can be false only beside an empty enforceNodeAllocatable"
-    if not 0.001 <= (tables.seconds(config.get("cpuCFSQuotaPeriod")) or 0.1) <= 1:
+    if not 0.001 <= (seconds(config.get("cpuCFSQuotaPeriod")) or 0.1) <= 1:
         yield "cpuCFSQuotaPeriod", "wanted 1ms to 1s"
     if config.get("cpuManagerPolicyOptions") and config.get("cpuManagerPolicy") != "static":
         yield "cpuManagerPolicyOptions", "needs cpuManagerPolicy: static"
     for signal in config.get("evictionSoft", {}).keys() - config.get("evictionSoftGracePeriod", {}).keys():
         yield "evictionSoft", f"{signal} needs an evictionSoftGracePeriod"
-    whole, critical = (tables.seconds(config.get(f"shutdownGracePeriod{part}")) for part in ("", "CriticalPods"))
+    whole, critical = (seconds(config.get(f"shutdownGracePeriod{part}")) for part in ("", "CriticalPods"))
     if critical > whole:
         yield "shutdownGracePeriodCriticalPods", "cannot be longer than shutdownGracePeriod"
     for level, key in {"kube-reserved": "kubeReservedCgroup", "system-reserved": "systemReservedCgroup"}.items():
@@ -173,7 +178,7 @@ def _between_keys(config: Config) -> Iterator[tuple[str, str]]:
         yield "memoryManagerPolicy", "Static needs reservedMemory"
 
 
-def containerd(ours: Config, config: Config) -> Faults:
+def containerd(ours: Config, config: Config) -> Errors:
     yield from _changed(ours, config, {"the rest of the file": "version"})
     if at(config, ("grpc", "address")) not in (None, _SOCKET):
         yield ("grpc", "address"), "cannot be changed, since the kubelet relies on it"
@@ -196,11 +201,11 @@ def containerd(ours: Config, config: Config) -> Faults:
         if default not in (None, "runc", *(at(settings, ("containerd", "runtimes")) or ())):
             yield (*here, "containerd", "default_runtime_name"), "names no entry of runtimes"
         for key in ("image_pull_progress_timeout", "drain_exec_sync_io_timeout"):
-            if fault := tables.type_fault("duration", at(settings, (key,)) or "0"):
-                yield (*here, key), fault
+            if error := tables.type_error("duration", at(settings, (key,)) or "0"):
+                yield (*here, key), error
 
 
-def sysctl(theirs: Mapping[str, str | None]) -> Faults:
+def sysctl(theirs: Mapping[str, str | None]) -> Errors:
     for key, value in theirs.items():
         name = key.replace("/", ".")
         if name.partition(".")[0] not in _KERNEL:

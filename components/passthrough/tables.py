@@ -5,15 +5,14 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from ..config.values import suggest
+from kilonode.core.errors import suggest
+from kilonode.core.quantities import DURATION
 
 FOLDER = Path(__file__).with_name("accepted")
 UNCHECKED = "!"
 """After a name, passes it on without a look at the table."""
 
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
-_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_PART = rf"{_NUMBER}({'|'.join(_UNITS)})"
 _TRUE, _FALSE = "1|t|T|true|TRUE|True", "0|f|F|false|FALSE|False"
 # As Go parses them. A feature gate that is locked has its one value as its type.
 TYPES = {
@@ -26,7 +25,7 @@ TYPES = {
     "int32": (r"[-+]?(0|[1-9](_?\d){0,9})", "a whole number below 2^31, with no leading zero"),
     "uint": (r"0|[1-9](_?\d){0,19}", "a whole number from 0, with no leading zero"),
     "float": (rf"[-+]?{_NUMBER}([eE][-+]?\d+)?", "a number"),
-    "duration": (rf"[-+]?(0|({_PART})+)", "a duration with a unit, such as 90s or 1h30m"),
+    "duration": (DURATION, "a duration with a unit, such as 90s or 1h30m"),
 }
 WHOLE = {"int": 2**63, "int32": 2**31, "uint": 2**64}
 """The types of whole numbers, each with its bound."""
@@ -42,7 +41,7 @@ def lacking(what: str, name: str, known: list[str] | dict[str, str]) -> str:
     return f"{what} {name}" + (suggest(name, known) or f"; to pass it unchecked, put {UNCHECKED} after the key")
 
 
-def type_fault(kind: str, text: str) -> str | None:
+def type_error(kind: str, text: str) -> str | None:
     """It does not quote the value, which may be a credential."""
     pattern, wanted = TYPES[kind]
     fits = re.fullmatch(pattern, text, re.ASCII | re.DOTALL) and (kind not in WHOLE or abs(int(text)) < WHOLE[kind])
@@ -53,20 +52,15 @@ def is_true(text: object) -> bool:
     return bool(re.fullmatch(_TRUE, str(text)))
 
 
-def seconds(duration: object) -> float:
-    length = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, str(duration)))
-    return -length if str(duration).startswith("-") else length
-
-
-def suite_faults(suites: Iterable[str], minor: str) -> list[str]:
+def suite_errors(suites: Iterable[str], minor: str) -> list[str]:
     known = table("cipher-suites", minor)
     return [lacking("Go has no cipher suite", suite, known) for suite in suites if suite not in known]
 
 
-def gate_faults(gates: dict[str, str], minor: str, of: str = "feature-gates") -> list[str]:
+def gate_errors(gates: dict[str, str], minor: str, of: str = "feature-gates") -> list[str]:
     known = {"AllAlpha": "bool", "AllBeta": "bool"} | table(of, minor)
     return [
-        f"{name}: {fault}" if name in known else lacking(f"Kubernetes {minor} has no feature gate", name, known)
+        f"{name}: {error}" if name in known else lacking(f"Kubernetes {minor} has no feature gate", name, known)
         for name, value in gates.items()
-        if name not in known or (fault := type_fault(known[name], value))
+        if name not in known or (error := type_error(known[name], value))
     ]

@@ -1,6 +1,6 @@
 """What a pool's node offers to pods, as far as that can be told before one exists."""
 
-from kilonode.quantities import quantity
+from kilonode.core.quantities import quantity
 
 from .. import config
 from ..boot.worker import KUBE_RESERVED
@@ -29,7 +29,7 @@ def allocatable(cluster: config.Cluster, name: str) -> dict[str, str]:
 
     size = pool.size
     disk = left("ephemeral-storage", size.store_gib * _USABLE, "nodefs.available")
-    devices = {"nvidia.com/gpu": size.gpus, RDMA: RDMA_PODS * pool.infiniband}
+    devices = {"nvidia.com/gpu": size.gpus, RDMA: RDMA_PODS if pool.infiniband else 0}
     return {
         "cpu": f"{(left('cpu', size.vcpus) + _IMAGINED_CPU) * 1000:.0f}m",
         "memory": f"{left('memory', size.memory_gib * _USABLE, 'memory.available') / 2**20:.0f}Mi",

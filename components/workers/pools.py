@@ -3,13 +3,14 @@
 import pulumi
 from pulumi_azure_native import compute
 
-from kilonode.agents import names
+from kilonode.core import names
 
-from .. import capacity, config, machines
+from .. import config, machines
 from ..boot import contract
 from ..boot import worker as boot
-from ..component import Component, named
 from ..config.pool import FABRIC_LABEL, SYSTEM
+from ..engine import capacity
+from ..engine.component import Component, named
 from ..foundation import Foundation
 from ..identity import Identity
 from .allocatable import allocatable
@@ -47,7 +48,7 @@ class Workers(Component):
         pool_tags |= _autoscaler_tags(base.site.stack, cluster, name)
         pool_tags |= {names.REVISION_TAG: revision, names.MAX_UNAVAILABLE_TAG: str(pool.max_unavailable)}
         for set_name, (minimum, maximum, zones) in cluster.scale_sets(name, base.site.zones).items():
-            tags = pool_tags | ({_template_tag("label", FABRIC_LABEL): set_name} if pool.infiniband else {})
+            tags = pool_tags | ({names.template_tag("label", FABRIC_LABEL): set_name} if pool.infiniband else {})
             profile = machines.scale_set_profile(
                 set_name,
                 pool.size,
@@ -97,10 +98,5 @@ def _autoscaler_tags(stack: str, cluster: config.Cluster, pool: str) -> dict[str
     template |= {("taint", taint.key): f"{taint.value}:{taint.effect}" for taint in boot.taints(cluster, pool)}
     template |= {("resources", name): amount for name, amount in allocatable(cluster, pool).items()}
     return {contract.AUTOSCALER_ENABLED_TAG: "true", contract.AUTOSCALER_NAME_TAG: stack} | {
-        _template_tag(kind, key): value for (kind, key), value in template.items()
+        names.template_tag(kind, key): value for (kind, key), value in template.items()
     }
-
-
-def _template_tag(kind: str, key: str) -> str:
-    """A tag's name cannot hold a slash."""
-    return f"{names.TEMPLATE_TAG}_{kind}_{key.replace('_', '~2').replace('/', '_')}"

@@ -5,7 +5,7 @@ from pulumi_azure_native import managedidentity
 
 from ..addons import resources
 from ..addons.objects import render
-from ..component import Component, named
+from ..engine.component import Component, named
 from ..foundation import Foundation
 from ..identity import Identity, Role
 

@@ -1,12 +1,13 @@
 """A cluster for training and a small one for evaluation, which read their data from one storage account."""
 
 import pulumi
+from pulumi_azure_native import authorization, managedidentity, resources, storage
+from pulumi_kubernetes.core.v1 import ConfigMap, ServiceAccount
+
 from kilonode.components import config
 from kilonode.components.cluster import Cluster
 from kilonode.components.network.hub import Hub
 from kilonode.components.site import Site
-from pulumi_azure_native import authorization, managedidentity, resources, storage
-from pulumi_kubernetes.core.v1 import ConfigMap, ServiceAccount
 
 BLOB_READER = "2a2b9908-6ea1-4ae2-8e65-a410df84e7d1"
 
@@ -43,7 +44,7 @@ datasets = storage.StorageAccount(
     allow_shared_key_access=False,
 )
 for name, cluster in {"train": train, "eval": evaluation}.items():
-    # Pods of the service account `datasets` become this identity, with the volume that docs/teams.md shows.
+    # Pods of the ServiceAccount `datasets` get this identity, with the volume that docs/researchers/data.md shows.
     reader = managedidentity.UserAssignedIdentity(
         f"{name}-reader", resource_group_name=group.name, location=site.location
     )

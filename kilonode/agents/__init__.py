@@ -1,1 +1,1 @@
-"""The programs that run on machines. The bake copies them, so they import only each other and Debian's packages."""
+"""The programs that run on machines. The bake copies them with core/names.py, and they import nothing else of ours."""

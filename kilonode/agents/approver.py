@@ -20,7 +20,8 @@ from typing import NamedTuple
 
 from cryptography import x509
 
-from . import names
+from kilonode.core import names
+
 from .client import Api, Json
 from .events import Events
 from .scale_sets import ScaleSets

@@ -107,7 +107,7 @@ class Unit:
             return lines
         # One that keeps crashing is active for moments.
         self._is_up = is_active and (state["SubState"] == "exited" or state["InvocationID"] == self._invocation)
-        self._invocation = state["InvocationID"] * is_active
+        self._invocation = state["InvocationID"] if is_active else ""
         return [] if is_active else self._log()
 
     def _log(self) -> list[str]:

@@ -8,9 +8,10 @@ from typing import Any
 
 import yaml
 
-from kilonode.model import images, user_data
-from kilonode.model.resources import UNKNOWN, each
-from kilonode.model.text import decode
+from kilonode.core.model import images
+from kilonode.core.model.boot import user_data
+from kilonode.core.model.resources import UNKNOWN, each
+from kilonode.core.model.text import decode
 from kilonode.offline.cloud import SUBSCRIPTION
 
 LATER = "(known after the update)"

@@ -39,7 +39,7 @@ def unknown(what: str) -> Effect:
     return Effect(Harm.UNKNOWN, f"changes {what}, whose effect is not known")
 
 
-def some(count: float | None, noun: str) -> str:
+def counted(count: float | None, noun: str) -> str:
     return f"{int(count or 0):,} {noun}{'' if count == 1 else 's'}"
 
 

@@ -8,17 +8,17 @@ from contextlib import suppress
 from kilonode.changes import flags, nodes
 from kilonode.changes.surroundings import cluster_of
 from kilonode.changes.update import MACHINE, Step, Update
-from kilonode.model.machines import Machine
-from kilonode.model.resources import Unreadable
-from kilonode.model.text import assignments, without_comments
-from kilonode.refusals import Fact, Facts, etcd
-from kilonode.refusals.access import GUARDED, Rights, Sources, WaysIn
-from kilonode.refusals.api_servers import ApiServers
-from kilonode.refusals.keys import Keys
-from kilonode.refusals.networks import Network, Subnet
-from kilonode.refusals.objects import Holder
-from kilonode.refusals.pools import Pool, ScaleSet
-from kilonode.report import Resource
+from kilonode.core.model.machines import Machine
+from kilonode.core.model.resources import Unreadable
+from kilonode.core.model.text import assignments, without_comments
+from kilonode.core.refusals import Fact, Facts, etcd
+from kilonode.core.refusals.access import GUARDED, Rights, Sources, WaysIn
+from kilonode.core.refusals.api_servers import ApiServers
+from kilonode.core.refusals.keys import Keys
+from kilonode.core.refusals.networks import Network, Subnet
+from kilonode.core.refusals.objects import Holder
+from kilonode.core.refusals.pools import Pool, ScaleSet
+from kilonode.core.report import Resource
 
 Secrets = Mapping[str, str]
 """The value of each secret of a vault, by its id."""
@@ -174,5 +174,5 @@ def unread(step: Step, update: Update) -> Iterator[str]:
             _servers(new), _logins(new)
         elif not _member(new):
             yield "no longer runs etcd, as far as its user data can be read"
-    except Unreadable as fault:
-        yield f"cannot be shown to keep the cluster's state: {str(fault).rstrip('.')}"
+    except Unreadable as error:
+        yield f"cannot be shown to keep the cluster's state: {str(error).rstrip('.')}"

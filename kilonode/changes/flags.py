@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from kilonode.changes.effects import Effect, Harm, unknown
-from kilonode.model.machines import Machine
-from kilonode.model.text import assignments, load_yaml
+from kilonode.core.model.machines import Machine
+from kilonode.core.model.text import assignments, load_yaml
 
 # By program, or for any: each effect, and the names that have it.
 _UNDERSTOOD = {

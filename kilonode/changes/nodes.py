@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from kilonode.changes.update import Step, Update
-from kilonode.model import clusters
-from kilonode.model.machines import Machine
+from kilonode.core.model import clusters
+from kilonode.core.model.machines import Machine
 
 _MOVES = ("go", "start", "onDemand")
 Pool = tuple[str | None, str]

@@ -1,13 +1,8 @@
 """The pods that a Kubernetes object would make. Objects come from users' files, so any field may have any shape."""
 
-from collections.abc import Iterator
-from typing import Any
-
+from kilonode.core.objects import Object, containers, pod_specs
+from kilonode.core.report import Resource
 from kilonode.offline.providers.values import at
-from kilonode.refusals import each
-from kilonode.report import Resource
-
-Spec = dict[str, Any]
 
 
 def is_object(resource: Resource) -> bool:
@@ -28,22 +23,10 @@ def label(resource: Resource) -> str:
     return f"{resource.inputs['kind']} {resource.name}"
 
 
-def specs(resource: Resource | None) -> list[Spec]:
+def specs(resource: Resource | None) -> list[Object]:
     if not resource or own_kind(resource) == "CustomResourceDefinition":
         return []
-    return list(_specs(resource.inputs.get("spec")))
-
-
-def _specs(value: Any) -> Iterator[Spec]:
-    if isinstance(value, dict) and "containers" in value:
-        yield value
-    elif isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _specs(child)
-
-
-def containers(spec: Spec) -> list[Any]:
-    return each(spec, "containers") + each(spec, "initContainers")
+    return list(pod_specs(resource.inputs.get("spec")))
 
 
 def images(resource: Resource | None) -> list[str]:

@@ -6,18 +6,18 @@ from dataclasses import asdict
 from datetime import date
 from pathlib import Path
 
-from kilonode import cache, refusals
-from kilonode.changes import diffs, guards, meanings, nodes
+from kilonode.changes import diffs, meanings, nodes, refused
 from kilonode.changes.facts import Secrets
 from kilonode.changes.revision import Revision
 from kilonode.changes.update import Update, kind
-from kilonode.errors import BadInput, KilonodeError
+from kilonode.core import cache, refusals
+from kilonode.core.errors import BadInput, KilonodeError
+from kilonode.core.report import Change, Report, Resource
 from kilonode.offline.fingerprints import fingerprint, tools
+from kilonode.offline.pins import Release
 from kilonode.offline.project import Project
 from kilonode.offline.workspace import Workspace
-from kilonode.pins import Release
 from kilonode.plan import cost
-from kilonode.report import Change, Report, Resource
 
 Progress = Callable[[str], None]
 # What an update would do past these is no guide to anything.
@@ -56,7 +56,7 @@ def preview_over(
     report.notes[:0] = notes
     stored = _secrets(workspace)
     stores = any(kind(r) == "VaultSecret" and r.op not in ("same", "delete") for r in report.resources)
-    refused = any(v.level == "mandatory" and v.rule.endswith("-refuses") for v in report.violations)
+    refused = any(v.level == "mandatory" and v.rule.endswith("-refuses") for v in report.findings)
     if stored and stores and not refused:
         # A preview masks a secret, and may not know it yet. Only an update shows which keys the vault would hold.
         workspace.cloud.lenient = True
@@ -76,8 +76,8 @@ def compare(before: list[Resource], report: Report, secrets: tuple[Secrets, Secr
         Change(step.op, step.resource.type, step.resource.name, meaning.text, text, meaning.harm)
         for step, meaning, text in zip(update.steps, meanings.of(update), texts, strict=True)
     ]
-    report.violations[:0] = guards.violations(update, secrets, report.allowed)
-    if not any(violation.rule in _STOPPING for violation in report.violations):
+    report.findings[:0] = refused.findings(update, secrets, report.allowed)
+    if not any(finding.rule in _STOPPING for finding in report.findings):
         report.nodes = nodes.of(update)
         report.cost = cost.change(*([m for step in update.all if (m := step.machines[side])] for side in (0, 1)))
     for step in update.steps:
@@ -88,7 +88,7 @@ def compare(before: list[Resource], report: Report, secrets: tuple[Secrets, Secr
 
 def _complete(preview: Report, update: Report) -> None:
     """While its kubeconfig is unknown, a preview takes every change to a Kubernetes object for an update."""
-    preview.violations += [violation for violation in update.violations if violation not in preview.violations]
+    preview.findings += [finding for finding in update.findings if finding not in preview.findings]
     replaced = {resource.urn: resource for resource in update.resources if resource.op == "replace"}
     for resource in preview.resources:
         if resource.op == "update" and resource.urn in replaced:

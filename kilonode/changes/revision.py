@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from kilonode.errors import BadInput, ToolFailed
+from kilonode.core.errors import BadInput, ToolFailed
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from typing import Any
 
 from kilonode.changes import nodes, pods
 from kilonode.changes.update import MACHINE, RUN_COMMAND, SCALE_SET, Step, Update
-from kilonode.model import clusters
-from kilonode.model.machines import Machine
-from kilonode.model.text import assignments
+from kilonode.core.model import clusters
+from kilonode.core.model.machines import Machine
+from kilonode.core.model.text import assignments
+from kilonode.core.report import Resource
 from kilonode.offline.providers.values import at, items
-from kilonode.report import Resource
 
 TEMPLATE = "VirtualMachineImageTemplate"
 InCluster = tuple[str, str]

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 from kilonode.changes import contents
 from kilonode.changes.contents import Contents
-from kilonode.model import azure, clusters, resources, stateful
-from kilonode.model.machines import Machine, machines
-from kilonode.model.resources import Unreadable
+from kilonode.core.model import azure, clusters, resources, stateful
+from kilonode.core.model.machines import Machine, machines
+from kilonode.core.model.resources import Unreadable
+from kilonode.core.refusals.etcd import Member
+from kilonode.core.report import Resource, stack_of
 from kilonode.offline.providers.values import at, changed
-from kilonode.refusals.etcd import Member
-from kilonode.report import Resource, stack_of
 
 T = TypeVar("T")
 

@@ -13,12 +13,14 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import date
 from pathlib import Path
 from typing import Any
 
-from kilonode import bytecode, cache, conda, leftovers
-from kilonode.errors import ToolFailed
-from kilonode.offline.stand_ins import PASSPHRASE
+from kilonode.core import cache, processes
+from kilonode.core.errors import ToolFailed
+from kilonode.offline import conda
+from kilonode.offline.encrypted import PASSPHRASE
 
 Event = dict[str, Any]
 PACKAGES = ("pulumi-core>=3.125", "pulumi-sdk-python")
@@ -36,13 +38,6 @@ def executable() -> Path:
     """`pulumi` on the PATH, or else conda-forge's."""
     found = shutil.which("pulumi")
     return Path(found).absolute() if found else conda.install(*PACKAGES) / "pulumi"
-
-
-@functools.cache
-def _bytecode(folder: Path) -> Path:
-    bytecode.prune(folder)
-    bytecode.mend(folder)
-    return folder
 
 
 class Engine:
@@ -77,7 +72,9 @@ class Engine:
         ):
             rest, running = b"", True
             while running:
-                running = not _ends(process, 0.1)
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(0.1)
+                running = process.returncode is None
                 *lines, rest = (rest + events.read()).split(b"\n")
                 for line in lines:
                     on_event(json.loads(line))
@@ -87,7 +84,7 @@ class Engine:
     def _start(self, arguments: tuple[str, ...], **streams: Any) -> Iterator[subprocess.Popen[str]]:
         pulumi = executable()
         command = [str(pulumi), "--non-interactive", "--color=never", *arguments]
-        start = leftovers.started(
+        start = processes.started(
             command, cwd=self.project, env=self.environment(), stdin=subprocess.DEVNULL, encoding="utf-8", **streams
         )
         with ExitStack() as stack:
@@ -110,14 +107,9 @@ class Engine:
             "PULUMI_DEBUG_COMMANDS": "true",  # for --event-log
             "PULUMI_SKIP_CHECKPOINTS": "true",  # the state is otherwise written whole after each resource
             "PULUMI_EXPERIMENTAL": "true",  # for the line above
-            "PYTHONPYCACHEPREFIX": str(_bytecode(cache.root() / "bytecode")),  # and not beside the user's program
+            # Not beside the user's program. Each month has a folder, so that files of deleted sources are pruned.
+            "PYTHONPYCACHEPREFIX": str(cache.folder(f"pyc/{date.today():%Y-%m}", lambda _: None)),
             "PYTHONDONTWRITEBYTECODE": "",
             "TMPDIR": str(self._temporary),  # A killed process leaves its temporary files.
             **self.variables,
         }
-
-
-def _ends(process: subprocess.Popen[str], seconds: float) -> bool:
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(seconds)
-    return process.returncode is not None

@@ -4,10 +4,11 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from kilonode.errors import BadInput, ToolFailed
-from kilonode.model.resources import name_in
-from kilonode.refusals import Refusal
-from kilonode.report import Report, Resource, Violation
+from kilonode.core.errors import BadInput, ToolFailed
+from kilonode.core.findings import Finding
+from kilonode.core.model.resources import name_in
+from kilonode.core.refusals import Refusal
+from kilonode.core.report import Report, Resource
 
 SECRET = "[secret]"
 _SIGNATURE = "4dabf18193072939515e22adb298388d"
@@ -15,9 +16,6 @@ _SECRET_SIGNATURE = "1b47061264138c4ac30d75fd1eb44270"
 _OPS = {"create", "update", "replace", "delete", "same"}
 _COLOUR = re.compile(r"<\{%.*?%\}>")
 _PROTECTED = re.compile(r'(?:resource|replace) "(urn:[^"]+)".*protect', re.DOTALL)
-# The program and the packs of format 1 record no findings, so theirs are read from the text.
-_FORMAT_1_CONFIG = "invalid configuration"
-_FORMAT_1_FINDING = re.compile(r"(?s)(?:waived \((?P<waived>[^)]+)\) )?(?:(?P<resource>[^\n]+?): )?(?P<message>.*)")
 
 
 class Events:
@@ -37,24 +35,24 @@ class Events:
         elif diagnostic := event.get("diagnosticEvent"):
             self._said[diagnostic["severity"]][_COLOUR.sub("", diagnostic["message"]).strip()] = None
 
-    def report(self, failure: str | None, refusals: list[Violation], recorded: dict[str, Any]) -> Report:
+    def report(self, failure: str | None, refusals: list[Finding], recorded: dict[str, Any]) -> Report:
         """`failure` is what the CLI printed, if it failed. `recorded` is from `kilonode.findings`."""
-        found = {*refusals, *(_violation(finding, recorded) for finding in self._findings)}
+        found = {*refusals, *(_finding(finding, recorded) for finding in self._findings)}
         explained = ["preview failed", "update failed", *(refusal.message for refusal in refusals)]
         for error in self._said["error"]:
             facts = recorded.get(error, {})
-            if facts.get("bad_input") or (not facts and error.startswith(_FORMAT_1_CONFIG)):
+            if facts.get("bad_input"):
                 raise BadInput(error)
             if facts:
-                found |= {Violation(rule, "mandatory", setting, why) for rule, setting, why in facts["refusals"]}
+                found |= {Finding(rule, "mandatory", setting, why) for rule, setting, why in facts["refusals"]}
                 # The program refuses by ending itself.
                 explained += [error, "program exited with non-zero exit code: 1"]
             elif protected := _PROTECTED.search(error):
                 text = "is protected, and this change would delete or replace it. Undo the change, or lift `protect`"
-                found.add(Violation("protected", "mandatory", name_in(protected[1]), text))
+                found.add(Finding("protected", "mandatory", name_in(protected[1]), text))
                 explained.append(error)
-        violations = sorted(found, key=lambda v: (v.rule, v.resource, v.message, v.level))
-        report = Report(sorted(self.resources.values(), key=lambda r: r.urn), violations)
+        findings = sorted(found, key=lambda v: (v.rule, v.resource, v.message, v.level))
+        report = Report(sorted(self.resources.values(), key=lambda r: r.urn), findings)
         report.notes = [warning for warning in self._said["warning"] if warning not in recorded]
         report.allowed = [Refusal(*facts["allowed"]) for facts in recorded.values() if "allowed" in facts]
         # A finding must not hide a crash: the rules would have judged only part of the program.
@@ -84,24 +82,21 @@ class Events:
             self.resources[step["urn"]].options["diffs"] = diffs
 
 
-def _violation(finding: dict[str, Any], recorded: dict[str, Any]) -> Violation:
+def _finding(finding: dict[str, Any], recorded: dict[str, Any]) -> Finding:
     message = _COLOUR.sub("", finding["message"]).strip()
     rule, level, resource = finding["policyName"], finding["enforcementLevel"], name_in(finding.get("resourceUrn", ""))
     if (start := message.find("can't run policy")) >= 0:
         # CrossGuard lowers a rule to advisory when it reads an unknown value.
-        return Violation(rule, "mandatory", resource, message[start:])
+        return Finding(rule, "mandatory", resource, message[start:])
     # The engine puts the policy's description on the line before the finding.
     text = message.partition("\n")[2] or message
     parts = recorded.get(text) or {"waived": None, "resource": None, "message": text}
-    if text not in recorded and finding.get("policyPackName") in ("kilonode-cluster", "kilonode-workloads"):
-        parts = _FORMAT_1_FINDING.fullmatch(text)
-    assert parts
-    if recorded.get(text, {}).get("bad_input"):
+    if parts.get("bad_input"):
         raise BadInput(text.removeprefix("waivers.yaml: "))
     if parts["waived"] and level != "mandatory":
         rule, level = parts["waived"], "waived"
     level = "advisory" if level == "warning" else level
-    return Violation(rule, level, parts["resource"] or resource, parts["message"])
+    return Finding(rule, level, parts["resource"] or resource, parts["message"])
 
 
 def _masked(value: Any) -> Any:

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kilonode import cache, copies, manifests
+from kilonode import copies
+from kilonode.core import cache, manifests
+from kilonode.core.stack_files import entries, qualified
 from kilonode.offline import engine, plugins
 from kilonode.offline.project import Project
-from kilonode.stack_files import entries, qualified
 
 _NOT_THE_PROGRAM = {"__pycache__", "benchmarks", "build", "dist", "docs", "policies", "tests", "venv"}
 

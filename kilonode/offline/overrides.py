@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import yaml
 
-from kilonode.errors import BadInput
-from kilonode.stack_files import NULL, entries, expanded, mapping
+from kilonode.core.errors import BadInput
+from kilonode.core.stack_files import NULL, entries, expanded, mapping
 
 _STEP = re.compile(r'(?:^|\.)(?P<name>[^.\[\]="]+)|\.?\[(?:(?P<index>\d{1,9})|"(?P<quoted>(?:[^"\\]|\\.)*)")\]')
 

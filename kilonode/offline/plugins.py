@@ -12,8 +12,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
+from kilonode.core.findings import Finding
 from kilonode.offline.cloud import Cloud
-from kilonode.report import Violation
 
 MODULES = {"azure-native": "azure", "kubernetes": "kubernetes", "random": "random", "tls": "tls"}
 
@@ -36,9 +36,9 @@ def version(name: str) -> str | None:
 
 
 @contextmanager
-def serving(home: Path, cloud: Cloud) -> Iterator[list[Violation]]:
+def serving(home: Path, cloud: Cloud) -> Iterator[list[Finding]]:
     """Installs the plugins under `home`. Yields a list that fills with what the cloud refuses."""
-    refusals: list[Violation] = []
+    refusals: list[Finding] = []
     # A preview writes its plans into a cloud of its own, where later resources find them.
     planned = Cloud()
     planned.resources = dict(cloud.resources)

@@ -1,7 +1,6 @@
 """A project's settings, copied to a scratch folder. The program and the packs stay where they are."""
 
 import difflib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,12 +8,14 @@ from pathlib import Path
 
 import yaml
 
-from kilonode import copies, pins, stack_files
-from kilonode.errors import BadInput
+from kilonode import copies
+from kilonode.core import stack_files
+from kilonode.core.errors import BadInput
+from kilonode.core.stack_files import NULL, entries, mapping, qualified, text
+from kilonode.offline import pins
 from kilonode.offline.cloud import SUBSCRIPTION
+from kilonode.offline.encrypted import SALT, readable
 from kilonode.offline.overrides import Override
-from kilonode.offline.stand_ins import SALT, readable
-from kilonode.stack_files import NULL, entries, mapping, qualified, text
 
 _SUBSCRIPTION = "azure-native:subscriptionId"
 
@@ -53,13 +54,6 @@ class Project:
             if found := sorted(root.glob("policies/*/PulumiPolicy.yaml")):
                 return [path.parent for path in found]
         return []
-
-    def config_checker(self) -> str | None:
-        """The module that checks the config of Kilonode's program. Any other program has keys of its own."""
-        path = self.main / "__main__.py"
-        text = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
-        found = re.search(r"(?m)^from ((?:kilonode\.)?components)\.program import main$", text)
-        return f"{found[1]}.check" if found else None
 
     def stacks(self) -> dict[str, Path]:
         folder = self.root / self._string("stackConfigDir")

@@ -2,20 +2,18 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from kilonode import cache, findings, leftovers, stack_files
-from kilonode.errors import BadInput, KilonodeError
+from kilonode.core import cache, findings, stack_files
+from kilonode.core.errors import BadInput, KilonodeError
+from kilonode.core.report import Report
 from kilonode.offline import engine, plugins
 from kilonode.offline.cloud import Cloud
 from kilonode.offline.events import Events
 from kilonode.offline.fingerprints import fingerprint
 from kilonode.offline.project import Project, copy_pack
-from kilonode.report import Report
 
 
 class Workspace:
@@ -51,7 +49,8 @@ class Workspace:
 
     def up(self, stack: str, sets: Sequence[str] = (), *, refresh: bool = False) -> Report:
         """Deploys without the packs, so that a configuration that they reject can still be tried."""
-        report = self._run("Deploying", stack, sets, "up", "--yes", "--skip-preview", *["--refresh"] * refresh)
+        flags = ["--refresh"] if refresh else []
+        report = self._run("Deploying", stack, sets, "up", "--yes", "--skip-preview", *flags)
         state = json.loads(self._state(stack).read_bytes())["checkpoint"].get("latest", {})
         _link(report, {resource["urn"]: resource for resource in state.get("resources", [])})
         return report
@@ -60,7 +59,7 @@ class Workspace:
         """As `up`, for a caller that cannot go on if Azure would refuse it."""
         report = self.up(stack, sets)
         if not report.passed:
-            refused = (f"  {violation.resource}: {violation.message}" for violation in report.violations)
+            refused = (f"  {finding.resource}: {finding.message}" for finding in report.findings)
             raise error("\n".join([f"the stack {stack} cannot be deployed:", *refused]))
         return report
 
@@ -108,7 +107,6 @@ class Workspace:
                 self._progress(f"{verb} {stack} offline: {len(events.resources)} resources")
 
         try:
-            self._check_config(stack)
             if settings.hub and not self._state(settings.hub).exists():
                 self._add_hub(settings.hub)
             self._progress(f"{verb} {stack} offline")
@@ -135,18 +133,6 @@ class Workspace:
             state.write_text(
                 json.dumps({"version": 3, "checkpoint": {"stack": f"organization/{self.project.name}/{stack}"}})
             )
-
-    def _check_config(self, stack: str) -> None:
-        """The engine would start both packs before the program read its config. Any other failure is left to it."""
-        if not (checker_module := self.project.config_checker()):
-            return
-        command = [sys.executable, "-m", checker_module, self.project.name, stack]
-        pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        with leftovers.started(command, cwd=self.project.main, env=self.engine.environment(), **pipes) as checker:
-            config = self.engine.output("config", "--json", "--show-secrets", f"--stack={stack}")
-            answer, _ = checker.communicate(config.encode())
-        if checker.returncode == BadInput.status:
-            raise BadInput(json.loads(answer))
 
     def _add_hub(self, hub: str) -> None:
         if self.project.settings(hub, ()).hub:

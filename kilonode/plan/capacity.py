@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from ipaddress import ip_network
 
-from kilonode import report
-from kilonode.azure import limits, sizes
-from kilonode.errors import BadInput
-from kilonode.model import clusters
-from kilonode.model.machines import Machine
-from kilonode.model.resources import Unreadable, each, get, peek
-from kilonode.model.topology import Subnet
+from kilonode.core import report
+from kilonode.core.azure import limits, sizes
+from kilonode.core.errors import BadInput
+from kilonode.core.model import clusters
+from kilonode.core.model.machines import Machine
+from kilonode.core.model.resources import Unreadable, each, get, peek
+from kilonode.core.model.topology import Subnet
 from kilonode.plan import cost, hosts, picture
 from kilonode.plan.inventory import Inventory, linked, prefix_addresses
 
@@ -85,8 +85,8 @@ def plan(stack: str, resources: Sequence[report.Resource]) -> Plan:
         raise BadInput(f"plan takes one cluster: {problem}")
     try:
         return _plan(stack, Inventory(previewed))
-    except Unreadable as fault:
-        raise BadInput(f"{fault.resource.label} cannot be counted: {fault}") from None
+    except Unreadable as error:
+        raise BadInput(f"{error.resource.label} cannot be counted: {error}") from None
 
 
 def _plan(stack: str, found: Inventory) -> Plan:

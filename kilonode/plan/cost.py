@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kilonode.azure import prices
-from kilonode.model.machines import Machine
-from kilonode.model.resources import Unreadable
+from kilonode.core.azure import prices
+from kilonode.core.model.machines import Machine
+from kilonode.core.model.resources import Unreadable
 
 _LEFT_OUT = (
     "disks, addresses, gateways, load balancers, storage, traffic, bakes, reserved capacity that is unused, tax, and "

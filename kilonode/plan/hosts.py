@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from ipaddress import ip_address
-from typing import Any
 from urllib.parse import urlsplit
 
-from kilonode.model import images
-from kilonode.model.machines import Machine
-from kilonode.model.resources import Resource, each, get, peek
-from kilonode.model.topology import Subnet
+from kilonode.core.model import images
+from kilonode.core.model.machines import Machine
+from kilonode.core.model.resources import Resource, each, get, peek
+from kilonode.core.model.topology import Subnet
+from kilonode.core.objects import containers, pod_specs
 from kilonode.plan.inventory import Inventory, linked
 
 _MANAGEMENT, _ENTRA = "management.azure.com", "login.microsoftonline.com"
@@ -118,7 +118,9 @@ def _of_machine(found: Inventory, machine: Machine) -> Iterator[str]:
 
 
 def _of_pods(found: Inventory) -> Iterator[str]:
-    yield from (_registry(image) for body in found.objects for image in _images(body))
+    for container in (one for spec in pod_specs(found.objects) for one in containers(spec)):
+        if isinstance(image := peek(container, "image"), str):
+            yield _registry(image)
     for grant in found.of("RoleAssignment"):
         scope = str(peek(grant.inputs, "scope")).lower()
         if "/microsoft.containerregistry/registries/" in scope:
@@ -134,20 +136,6 @@ def _mirror(script: str) -> str:
 
 def _downloads(script: str) -> list[str]:
     return [mirror] if (mirror := _mirror(script)) else _DOWNLOAD.findall(script)
-
-
-def _images(value: Any) -> Iterator[str]:
-    """Of the containers at any depth, as in a custom resource's pod template."""
-    if isinstance(value, dict):
-        for container in (one for key in ("containers", "initContainers") for one in _listed(value.get(key))):
-            if isinstance(image := peek(container, "image"), str):
-                yield image
-    for child in value.values() if isinstance(value, dict) else _listed(value):
-        yield from _images(child)
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
 
 
 def _registry(image: str) -> str:

@@ -1,9 +1,9 @@
 """The machines and networks among a preview's resources. Ids are unknown there, so dependencies link them."""
 
-from kilonode.model.azure import kind
-from kilonode.model.machines import Machine, machines
-from kilonode.model.resources import Resource, Stack
-from kilonode.model.topology import Subnet, subnets
+from kilonode.core.model.azure import kind
+from kilonode.core.model.machines import Machine, machines
+from kilonode.core.model.resources import Resource, Stack
+from kilonode.core.model.topology import Subnet, subnets
 
 
 class Inventory:

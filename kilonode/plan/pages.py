@@ -51,7 +51,7 @@ def _blocks(plan: Plan) -> Iterator[str | Rows]:
             *((pool.name, pool.idle, pool.full) for pool in cost.pools),
             ("Total", cost.idle, cost.full),
         ]
-        unpriced = f" The table has no price here for {', '.join(cost.unpriced)}." * bool(cost.unpriced)
+        unpriced = f" The table has no price here for {', '.join(cost.unpriced)}." if cost.unpriced else ""
         yield f"These are list prices of {cost.date} for the VMs alone. Left out: {cost.left_out}.{unpriced}"
     yield f"Public addresses: {plan.public_addresses}."
     if plan.container_cores:
@@ -70,7 +70,7 @@ def _blocks(plan: Plan) -> Iterator[str | Rows]:
             ("Host to allow", "TCP ports", "From"),
             *((host.name, ", ".join(map(str, host.ports)), ", ".join(host.subnets)) for host in firewall.hosts),
         ]
-        bypass = f"Service endpoints bypass it: {', '.join(firewall.bypass)}. " * bool(firewall.bypass)
+        bypass = f"Service endpoints bypass it: {', '.join(firewall.bypass)}. " if firewall.bypass else ""
         yield f"{bypass}Left out: {firewall.left_out}."
     if plan.scale_sets:
         yield [("Scale set", "Size", "Min", "Max"), *((s.name, s.size, s.min, s.max) for s in plan.scale_sets)]

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from kilonode.model.machines import Machine
-from kilonode.model.resources import Resource, peek
-from kilonode.model.topology import address_space
+from kilonode.core.model.machines import Machine
+from kilonode.core.model.resources import Resource, peek
+from kilonode.core.model.topology import address_space
 from kilonode.plan.hosts import default_hop
 from kilonode.plan.inventory import Inventory, linked
 
@@ -31,7 +31,8 @@ def _network(found: Inventory, network: Resource) -> Iterator[str]:
             yield f"  {_box(_id(balancer), 'Load balancer', address or 'internal')}"
         counts: Counter[tuple[str, str, str, str]] = Counter()
         for machine in found.inside(subnet):
-            counts[_machine_id(machine), _stem(machine), "up to " * machine.is_worker, machine.size.name] += machine.max
+            bound = "up to " if machine.is_worker else ""
+            counts[_machine_id(machine), _stem(machine), bound, machine.size.name] += machine.max
         for (key, name, bound, size), count in counts.items():
             yield f"  {_box(key, name, f'{bound}{count:,} {size}')}"
     yield "end"

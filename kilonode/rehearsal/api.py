@@ -10,7 +10,7 @@ from typing import Any
 import urllib3
 import yaml
 
-from kilonode.errors import ClusterFailed
+from kilonode.core.errors import ClusterFailed
 
 _FILES = {
     "ca.crt": "certificate-authority-data",

@@ -6,15 +6,16 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from graphlib import TopologicalSorter
 
-from kilonode.errors import ClusterFailed, ToolFailed
-from kilonode.model.azure import kind
-from kilonode.model.machines import SCALE_SET, VM
-from kilonode.model.resources import Resource
-from kilonode.rehearsal import archives, objects
+from kilonode.core.errors import ClusterFailed, ToolFailed
+from kilonode.core.model.azure import kind
+from kilonode.core.model.machines import SCALE_SET, VM
+from kilonode.core.model.resources import Resource
+from kilonode.rehearsal import awaiting
 from kilonode.rehearsal.api import is_ready
-from kilonode.rehearsal.cluster import Cluster
-from kilonode.rehearsal.machine import Machine
-from kilonode.rehearsal.programs import CLOUD_PROGRAMS
+from kilonode.rehearsal.cluster import Rehearsal
+from kilonode.rehearsal.container import Container
+from kilonode.rehearsal.images import archives
+from kilonode.rehearsal.images.programs import CLOUD_PROGRAMS
 from kilonode.rehearsal.state import State
 
 _INSPECTION_SECONDS = 8
@@ -24,7 +25,7 @@ _STALL_SECONDS = 300
 class Deployment:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: Rehearsal,
         workers: Mapping[str, int],
         progress: Callable[[str], None],
         images: Mapping[str, bytes] = {},
@@ -45,8 +46,8 @@ class Deployment:
         def can_run(image: str) -> bool:
             return has_nodes and self._has(image)
 
-        self._left_out, self._checks = objects.left_out(resources, can_run), objects.checks(resources, can_run)
-        self._servers = objects.servers(resources)
+        self._left_out, self._checks = awaiting.left_out(resources, can_run), awaiting.checks(resources, can_run)
+        self._servers = awaiting.servers(resources)
         order = TopologicalSorter({r: [*r.dependencies, *filter(None, [r.provider, r.parent])] for r in resources})
         order.prepare()
         running: dict[Future[None], Resource] = {}
@@ -105,7 +106,7 @@ class Deployment:
             else:
                 cluster.balancer.add(machine.name, machine.address)
 
-    def _await_node(self, worker: Machine, takes_addons: bool) -> None:
+    def _await_node(self, worker: Container, takes_addons: bool) -> None:
         def joined() -> bool:
             return any(
                 map(is_ready, self._cluster.api.items(f"/api/v1/nodes?fieldSelector=metadata.name={worker.name}"))
@@ -120,7 +121,7 @@ class Deployment:
 
     def _images_of_servers(self) -> list[str]:
         """A user's may run on any pool."""
-        return [image for server in self._servers for image in objects.images(server.inputs)]
+        return [image for server in self._servers for image in awaiting.images(server.inputs)]
 
     def _has(self, image: str) -> bool:
         return image in self._images or bool(archives.program_of(image, self._cluster.programs))
@@ -137,10 +138,10 @@ class Deployment:
         if resource not in self._left_out:
             self._progress(f"Applying Kubernetes objects: {resource.name}")
             self._cluster.apply(resource.inputs)
-            objects.settle(self._cluster.kubectl, resource.inputs, resource in self._servers)
+            awaiting.settle(self._cluster.kubectl, resource.inputs, resource in self._servers)
         if resource in self._checks:
-            self._cluster.sandbox.wait(resource.name, lambda: objects.verdict(self._cluster.kubectl, resource.inputs))
+            self._cluster.sandbox.wait(resource.name, lambda: awaiting.verdict(self._cluster.kubectl, resource.inputs))
 
 
 def addon_images(state: State, *kinds: str) -> list[str]:
-    return sorted({image for body in state.objects if body["kind"] in kinds for image in objects.images(body)})
+    return sorted({image for body in state.objects if body["kind"] in kinds for image in awaiting.images(body)})

@@ -13,7 +13,7 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
-from kilonode import model
+from kilonode.core import model
 from kilonode.rehearsal.api import Api, ApiError
 
 LABEL = "kilonode/simulated"

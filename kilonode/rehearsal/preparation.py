@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kilonode import model
-from kilonode.errors import ClusterFailed
+from kilonode.core import model
+from kilonode.core.errors import ClusterFailed
 from kilonode.offline.workspace import Workspace
-from kilonode.rehearsal import archives, image, masks
+from kilonode.rehearsal.adjustments import adjustments
+from kilonode.rehearsal.awaiting import left_out
 from kilonode.rehearsal.deployment import addon_images
-from kilonode.rehearsal.nearest import nearest
-from kilonode.rehearsal.objects import left_out
-from kilonode.rehearsal.programs import Programs
+from kilonode.rehearsal.images import archives, bake, masks
+from kilonode.rehearsal.images.programs import Programs
 from kilonode.rehearsal.state import State
 
 
@@ -34,7 +34,7 @@ class Prepared:
         for resource in left_out(self.state.resources, lambda name: bool(archives.program_of(name, programs))):
             yield f"{resource.label} is left out, since the server's image is missing"
         for root in self.images.values():
-            given |= image.replaced(root)
+            given |= bake.replaced(root)
         for wanted in sorted({*given, *addon_images(self.state, "DaemonSet")}):
             if not (program := given.get(wanted)):
                 yield f"{wanted} is missing, so its pods do not start"
@@ -50,7 +50,7 @@ class Prepared:
 def prepare(
     workspace: Workspace, stack: str, sets: Sequence[str], programs: Programs, progress: Callable[[str], None]
 ) -> Prepared:
-    config = nearest(workspace.project, stack, sets, programs)
+    config = adjustments(workspace.project, stack, sets, programs)
     workspace.deploy(stack, config.sets, ClusterFailed)
     state = State(workspace.export(stack))
 
@@ -59,7 +59,7 @@ def prepare(
     images = {}
     for script, user in scripts.items():
         progress(f"Baking the image of {user}")
-        images[script] = image.bake(script, programs)
+        images[script] = bake.bake(script, programs)
     if with_gpus := [found.bake_script for found in state.machines.values() if _has_gpus(found)]:
         differences.append("the GPU image is not baked: a GPU node is simulated, or boots the system pool's image")
         images |= dict.fromkeys(with_gpus, images[state.system.bake_script])

@@ -4,28 +4,29 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kilonode.errors import ClusterFailed, KilonodeError, ToolFailed
-from kilonode.rehearsal import archives, mirror, nodes
+from kilonode.core.errors import ClusterFailed, KilonodeError, ToolFailed
+from kilonode.rehearsal import nodes
 from kilonode.rehearsal.api import is_ready
-from kilonode.rehearsal.cluster import Cluster
+from kilonode.rehearsal.cluster import Rehearsal
+from kilonode.rehearsal.images import archives, mirror
 
 NAMESPACE = "smoke-test"
 _SECONDS = 180
 _PORT = 8080
 
 
-def run(cluster: Cluster) -> Iterator[str]:
+def run(cluster: Rehearsal) -> Iterator[str]:
     """Yields a sentence for each check that passes, and raises at the first that does not."""
     cluster.apply(*_objects(cluster))
-    impossible = [_simulated_nodes] * (not cluster.simulated) + [_top] * (not _serves_metrics(cluster))
+    possible: dict[object, bool] = {_simulated_nodes: bool(cluster.simulated), _top: _serves_metrics(cluster)}
     for what, check in _CHECKS.items():
-        if check not in impossible:
+        if possible.get(check, True):
             yield _settle(cluster, what, check)
     cluster.kubectl("delete", "pods", "--all", "--force", f"--namespace={NAMESPACE}")
     cluster.kubectl("delete", "namespace", NAMESPACE, "--wait=false")
 
 
-def _settle(cluster: Cluster, what: str, check: Callable[[Cluster], str | None]) -> str:
+def _settle(cluster: Rehearsal, what: str, check: Callable[[Rehearsal], str | None]) -> str:
     errors: list[str] = []
 
     def attempt() -> str | None:
@@ -43,7 +44,7 @@ def _settle(cluster: Cluster, what: str, check: Callable[[Cluster], str | None])
         raise ClusterFailed("\n".join([str(error), *errors[-1:], *(faults[:1] or warnings)])) from None
 
 
-def server_pod(cluster: Cluster, name: str, namespace: str, **spec: Any) -> dict[str, Any]:
+def server_pod(cluster: Rehearsal, name: str, namespace: str, **spec: Any) -> dict[str, Any]:
     """A pod that serves its name over HTTP. Its image is the baked pause image, which here is busybox."""
     (image,) = mirror.settings(cluster.state.system.bake_script)["PAUSE_IMAGE"]
     container = {
@@ -62,13 +63,13 @@ def server_pod(cluster: Cluster, name: str, namespace: str, **spec: Any) -> dict
     }
 
 
-def fetch(cluster: Cluster, pod: str, namespace: str, url: str) -> str:
+def fetch(cluster: Rehearsal, pod: str, namespace: str, url: str) -> str:
     return cluster.kubectl(
         "exec", pod, f"--namespace={namespace}", "--", "busybox", "timeout", "10", "wget", "-qO-", url
     )
 
 
-def _objects(cluster: Cluster) -> Iterator[dict[str, Any]]:
+def _objects(cluster: Rehearsal) -> Iterator[dict[str, Any]]:
     yield {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}
     yield {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": NAMESPACE}}
     for name, worker in zip(("client", "server"), cluster.running("kubelet"), strict=False):
@@ -83,29 +84,29 @@ def _objects(cluster: Cluster) -> Iterator[dict[str, Any]]:
         yield server_pod(cluster, "simulated", NAMESPACE, nodeSelector={nodes.LABEL: "true"})
 
 
-def _pod(cluster: Cluster, name: str) -> dict[str, Any]:
+def _pod(cluster: Rehearsal, name: str) -> dict[str, Any]:
     return dict(cluster.api.get(f"/api/v1/namespaces/{NAMESPACE}/pods/{name}"))
 
 
-def _etcd(cluster: Cluster) -> str:
+def _etcd(cluster: Rehearsal) -> str:
     for member in cluster.running("etcd"):
         member.run('source /usr/local/lib/kilonode/etcd-member; healthy "$CLIENT_URL"')
     sizes = Counter(member.name.rpartition("-")[0] for member in cluster.running("etcd"))
     return f"etcd has quorum over TLS: {', '.join(f'{count} in {name}' for name, count in sizes.items())}"
 
 
-def _api_servers(cluster: Cluster) -> str | None:
+def _api_servers(cluster: Rehearsal) -> str | None:
     names = {machine.name for machine in cluster.running("kube-apiserver")}
     return f"{len(names)} API servers pass the load balancer's probe" if cluster.balancer.healthy() == names else None
 
 
-def _pods(cluster: Cluster) -> str | None:
+def _pods(cluster: Rehearsal) -> str | None:
     ready = all(is_ready(_pod(cluster, name)) for name in ("client", "server"))
     workers = len(cluster.running("kubelet"))
     return f"{workers} kubelets joined by token, and run pods from a preloaded image" if ready else None
 
 
-def _addons(cluster: Cluster) -> str | None:
+def _addons(cluster: Rehearsal) -> str | None:
     """Those of which we have the real program. A replica that needs a node of its own may stay pending."""
     available = {
         deployment["metadata"]["name"]: deployment["status"].get("availableReplicas")
@@ -116,7 +117,7 @@ def _addons(cluster: Cluster) -> str | None:
     return f"The add-ons run: {', '.join(sorted(available))}" if available and all(available.values()) else None
 
 
-def _network(cluster: Cluster) -> str | None:
+def _network(cluster: Rehearsal) -> str | None:
     service = cluster.api.get(f"/api/v1/namespaces/{NAMESPACE}/services/server")["spec"]["clusterIP"]
     hosts = (f"{_pod(cluster, 'server')['status']['podIP']}:{_PORT}", service, f"server.{NAMESPACE}.svc.cluster.local")
     answers = {fetch(cluster, "client", NAMESPACE, f"http://{host}/hostname").strip() for host in hosts}
@@ -125,12 +126,12 @@ def _network(cluster: Cluster) -> str | None:
     )
 
 
-def _cache(cluster: Cluster) -> str | None:
+def _cache(cluster: Rehearsal) -> str | None:
     listed = fetch(cluster, "client", NAMESPACE, "http://api-cache.kilonode-system.svc.cluster.local/api/v1/namespaces")
     return "The API cache answers a pod" if "kube-system" in listed else None
 
 
-def _prometheus(cluster: Cluster) -> str | None:
+def _prometheus(cluster: Rehearsal) -> str | None:
     found = cluster.api.get("/api/v1/namespaces/kilonode-system/services/prometheus:http/proxy/api/v1/targets")
     up = {
         target["scrapeUrl"].split("/")[2].partition(":")[0]
@@ -141,12 +142,12 @@ def _prometheus(cluster: Cluster) -> str | None:
     return f"Prometheus scrapes all {len(machines)} machines" if machines <= up else None
 
 
-def _serves_metrics(cluster: Cluster) -> bool:
+def _serves_metrics(cluster: Rehearsal) -> bool:
     listed = cluster.api.items("/apis/apiregistration.k8s.io/v1/apiservices")
     return any(service["spec"].get("group") == "metrics.k8s.io" for service in listed)
 
 
-def _top(cluster: Cluster) -> str | None:
+def _top(cluster: Rehearsal) -> str | None:
     workers = cluster.running("kubelet")
     for worker in workers:
         cluster.kubectl("top", "node", worker.name)
@@ -154,7 +155,7 @@ def _top(cluster: Cluster) -> str | None:
     return f"kubectl top shows {len(workers)} workers, and pods" if {"client", "server"} <= {*shown} else None
 
 
-def _simulated_nodes(cluster: Cluster) -> str | None:
+def _simulated_nodes(cluster: Rehearsal) -> str | None:
     ready = sum(map(is_ready, cluster.api.items(f"/api/v1/nodes?labelSelector={nodes.LABEL}")))
     placed = "nodeName" in _pod(cluster, "simulated")["spec"]
     return (
@@ -162,7 +163,7 @@ def _simulated_nodes(cluster: Cluster) -> str | None:
     )
 
 
-_CHECKS: dict[str, Callable[[Cluster], str | None]] = {
+_CHECKS: dict[str, Callable[[Rehearsal], str | None]] = {
     "etcd to have quorum": _etcd,
     "every API server to be ready": _api_servers,
     "pods to run": _pods,

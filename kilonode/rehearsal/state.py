@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from kilonode.errors import BadInput
-from kilonode.model import clusters
-from kilonode.model.azure import among
-from kilonode.model.machines import Machine, machines
-from kilonode.model.resources import Resource, recorded
+from kilonode.core.errors import BadInput
+from kilonode.core.model import clusters
+from kilonode.core.model.azure import among
+from kilonode.core.model.machines import Machine, machines
+from kilonode.core.model.resources import Resource, recorded
 
 
 class State:

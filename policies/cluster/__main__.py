@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-# Pulumi starts a pack in its own folder, and the rules are imported from the project's root.
+# Pulumi starts a pack in its own folder, and a full copy runs the `kilonode` package at its root.
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from policies.pack import serve
+from kilonode.policies.pack import serve
 
 serve("cluster")

@@ -2,12 +2,12 @@
 
 from fnmatch import fnmatch
 
-from kilonode.model import stateful
-from kilonode.model.azure import among, parents
-from kilonode.model.resources import Resource, Stack, each, get, peek, whole
+from kilonode.core.model import stateful
+from kilonode.core.model.azure import among, parents
+from kilonode.core.model.resources import Resource, Stack, each, get, peek, whole
 
-from ..rule import Fault, Faults
-from .roles import etcd_members, in_cluster
+from ..rule import Mismatch, Mismatches, as_rule
+from .readers.roles import etcd_members, in_cluster
 
 _DAYS = 30
 _ACCOUNT = "storage:StorageAccount"
@@ -33,16 +33,16 @@ _DESTROYING = [
 ]
 
 
-def _retention(account: Resource, stack: Stack) -> Faults:
+def _retention(account: Resource, stack: Stack) -> Mismatches:
     services = among(stack.resources, "storage:BlobServiceProperties")
     service = next((one for one in services if account in parents(stack, one, "accountName", _ACCOUNT)), None)
     settings, owner = service.inputs if service else {}, service or account
     if get(settings, "isVersioningEnabled") is not True:
-        yield Fault(owner, "backups that can be overwritten for good", "isVersioningEnabled: true")
+        yield Mismatch(owner, "backups that can be overwritten for good", "isVersioningEnabled: true")
     for key, what in {"deleteRetentionPolicy": "blob", "containerDeleteRetentionPolicy": "container"}.items():
         days = whole(get(settings, key, "days", default=0), owner, key) if get(settings, key, "enabled") else 0
         if days < _DAYS:
-            yield Fault(owner, f"that a deleted {what} is kept for {days} days", f"{_DAYS} or more")
+            yield Mismatch(owner, f"that a deleted {what} is kept for {days} days", f"{_DAYS} or more")
 
 
 def _destroying_role(grant: Resource, stack: Stack) -> str | None:
@@ -57,7 +57,14 @@ def _destroying_role(grant: Resource, stack: Stack) -> str | None:
     return _BUILT_IN.get(role_id)
 
 
-def recoverable(stack: Stack) -> Faults:
+@as_rule(
+    "backups-recoverable",
+    what="Snapshots and the audit log can be had back for 30 days, whatever a machine's identity does.",
+    reason="The machine that writes a backup is the one that a mistake or an intruder is on.",
+    remedy="Turn on versions and soft delete, and give machines a role that deletes no container or version.",
+    cannot_see="Roles that are given or defined outside the stack, or on a scope that is written as text.",
+)
+def recoverable(stack: Stack) -> Mismatches:
     if not etcd_members(stack):
         return
     holders = stateful.by_role(stack)
@@ -72,4 +79,4 @@ def recoverable(stack: Stack) -> Faults:
             *grant.sources.get("scope", [])
         }
         if is_of_backups and (role := _destroying_role(grant, stack)):
-            yield Fault(grant, f"a machine with the role {role} on the backups", "a role that deletes only blobs")
+            yield Mismatch(grant, f"a machine with the role {role} on the backups", "a role that deletes only blobs")

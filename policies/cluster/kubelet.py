@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from fnmatch import fnmatch
 from typing import Any
 
-from kilonode.model.machines import Machine
-from kilonode.model.resources import Resource, Stack, Unreadable, get, peek, whole
+from kilonode.core.model.machines import Machine
+from kilonode.core.model.resources import Resource, Stack, Unreadable, get, peek, whole
+from kilonode.core.quantities import QUANTITY, quantity
 
-from ..rule import Fault, Faults, for_each
-from ..workloads.objects import mapping, of_kind
-from .embedded import Config, configs
-from .roles import api_servers, workers
+from ..rule import Mismatch, Mismatches, as_rule, for_each
+from ..workloads.readers.objects import mapping, of_kind
+from .readers.embedded import Config, configs
+from .readers.roles import api_servers, workers
 
 Kubelet = Machine | Config
 
@@ -38,8 +39,6 @@ _DEFAULT_MAX_PODS = 110
 # kube-proxy and a network's agent, on most clusters. They take a place among maxPods, and no address.
 _LEAST_HOST_PODS = 2
 _GIB = 2**30
-_SUFFIXES = {"": 1, "m": 1e-3} | {prefix: 1000**power for power, prefix in enumerate("kMGTPE", 1)}
-_SUFFIXES |= {f"{prefix}i": 1024**power for power, prefix in enumerate("KMGTPE", 1)}
 
 
 def kubelets(stack: Stack) -> list[Kubelet]:
@@ -104,10 +103,9 @@ def _host_pods(stack: Stack) -> int:
 
 def _amount(text: Any, capacity: float, resource: Resource) -> float:
     """A quantity, or a percentage of the capacity."""
-    parts = re.fullmatch(r"\+?((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)(\w*|%)", str(text))
-    if not parts or parts[2] not in (*_SUFFIXES, "%"):
+    if not QUANTITY.fullmatch(number := str(text).removesuffix("%")):
         raise Unreadable(resource, f"found a reservation of {text}, wanted a quantity such as 500m or 1Gi. Correct it.")
-    return float(parts[1]) * (capacity / 100 if parts[2] == "%" else _SUFFIXES[parts[2]])
+    return quantity(number) * capacity / 100 if str(text).endswith("%") else quantity(number)
 
 
 def _overreserved(worker: Machine, config: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -130,8 +128,17 @@ def _overreserved(worker: Machine, config: dict[str, Any]) -> Iterator[tuple[str
             yield f"reservedSystemCPUs: {config['reservedSystemCPUs']}", f"some of its {worker.size.vcpus} vCPUs"
 
 
+@as_rule(
+    "kubelet-capacity",
+    what="A worker has addresses for its maxPods, and more CPU, memory and disk than its kubelet reserves.",
+    reason="The scheduler believes maxPods, so pods past the last address never start. A kubelet that reserves "
+    "all of its machine runs no pod.",
+    remedy="Lower the setting (cluster.pools.NAME.kubelet), or give the node more (.podsPerNode, .vmSize).",
+    cannot_see="A pod network with an address plan of its own, and the memory that the kernel takes. It counts "
+    "every DaemonSet on the host network, and at least two, as running on each node.",
+)
 @for_each(workers)
-def capacity(worker: Machine, stack: Stack) -> Faults:
+def capacity(worker: Machine, stack: Stack) -> Mismatches:
     config, resource = settings(worker), worker.resource
     # Unless all its arguments are here, a maxPods that is absent may be set elsewhere.
     unseen = "maxPods" not in config and worker.user_data.programs["kubelet"].partial
@@ -141,12 +148,20 @@ def capacity(worker: Machine, stack: Stack) -> Faults:
             pods = min(pods, per_core * worker.size.vcpus)
         if pods > addresses + (on_host := stack.view(_host_pods)):
             wanted = f"at most {addresses + on_host}, with {on_host} pods on the host network"
-            yield Fault(resource, f"maxPods: {pods} with {addresses} pod addresses", wanted)
+            yield Mismatch(resource, f"maxPods: {pods} with {addresses} pod addresses", wanted)
     for found, wanted in _overreserved(worker, config):
-        yield Fault(resource, found, wanted)
+        yield Mismatch(resource, found, wanted)
 
 
+@as_rule(
+    "pod-per-gpu",
+    what="A node has a pod address for each of its GPUs.",
+    reason="With fewer, jobs of one GPU leave some idle.",
+    remedy="Give the NIC more addresses (cluster.pools.NAME.podsPerNode), and the network room for them.",
+    cannot_see="Whether jobs take whole nodes, and a pod network with its own plan.",
+    level="advisory",
+)
 @for_each(workers)
-def pod_per_gpu(worker: Machine, stack: Stack) -> Faults:
+def pod_per_gpu(worker: Machine, stack: Stack) -> Mismatches:
     if (size := worker.known_size) and (addresses := _pod_addresses(worker, stack)) and addresses < size.gpus:
-        yield Fault(worker.resource, f"{addresses} pod addresses", f"one for each of its {size.gpus} GPUs")
+        yield Mismatch(worker.resource, f"{addresses} pod addresses", f"one for each of its {size.gpus} GPUs")

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from kilonode.model.flags import Program, boolean
-from kilonode.model.machines import Machine
-from kilonode.model.resources import Resource, Stack, Unreadable, each, get
-from kilonode.model.scheduler import enabled, profiles
+from kilonode.core.model.boot.flags import Program, boolean
+from kilonode.core.model.machines import Machine
+from kilonode.core.model.resources import Resource, Stack, Unreadable, each, get
+from kilonode.core.model.scheduler import enabled, profiles
 
-from ..rule import Fault, Faults, for_each
-from .embedded import Config, configs
-from .roles import Roles
+from ..rule import Mismatch, Mismatches, as_rule, for_each
+from .readers.embedded import Config, configs
+from .readers.roles import Roles
 
 Scheduler = Machine | Config
 """A machine that should run one, or a config on its own."""
@@ -36,9 +36,9 @@ def _name(profile: Any) -> str:
     return str(get(profile, "schedulerName", default=_DEFAULT))
 
 
-def _lapse(scheduler: Scheduler) -> Faults:
+def _lapse(scheduler: Scheduler) -> Mismatches:
     if isinstance(scheduler, Machine) and (lapse := scheduler.lapse("kube-scheduler")):
-        yield Fault(scheduler.resource, lapse, "a scheduler that runs on every boot")
+        yield Mismatch(scheduler.resource, lapse, "a scheduler that runs on every boot")
 
 
 def _arguments(profile: Any, plugin: str) -> Any:
@@ -62,13 +62,24 @@ def _spreading(profile: Any) -> Iterator[tuple[str, str]]:
         yield "default topology spreading on", "PodTopologySpread with defaultingType: List and no defaultConstraints"
 
 
+@as_rule(
+    "scheduler-bin-packing",
+    what="The scheduler scores by MostAllocated, with GPUs weighted and the defaults that undo it turned off.",
+    reason="Spreading kept idle nodes alive and starved large pods.",
+    remedy="Change the KubeSchedulerConfiguration (cluster.scheduler.strategy: MostAllocated).",
+    disagreement="kube-linter's `no-anti-affinity` wants every Deployment spread over hosts. That suits a "
+    "service; on batch work it undoes packing, and keeps half-empty nodes alive.",
+    cannot_see="Pods that spread themselves or name another scheduler, and whether a config outside user data is"
+    " in use.",
+    judges_files=True,
+)
 @for_each(_schedulers)
-def bin_packing(scheduler: Scheduler, _: Stack) -> Faults:
+def bin_packing(scheduler: Scheduler, _: Stack) -> Mismatches:
     resource, configured = _profiles(scheduler)
     yield from _lapse(scheduler)
     for profile in configured:
         for found, wanted in _spreading(profile):
-            yield Fault(resource, f"{found} in {_name(profile)}", wanted)
+            yield Mismatch(resource, f"{found} in {_name(profile)}", wanted)
 
 
 def _is_on(program: Program, gate: str) -> bool:
@@ -82,7 +93,7 @@ def _gang_apis(api: Program) -> list[str]:
     served = {name: boolean(value or "true") for name, value in api.mapped("runtime-config").items()}
     versions = [name for name, on in served.items() if on and re.fullmatch(r"scheduling\.k8s\.io/v1[ab]\w+", name)]
     beta = "scheduling.k8s.io/v1beta1"
-    return versions + [beta] * bool(served.get(beta, served.get("api/beta", served.get("api/all"))))
+    return [*versions, beta] if served.get(beta, served.get("api/beta", served.get("api/all"))) else versions
 
 
 def _has_native_gangs(scheduler: Machine, stack: Stack) -> bool:
@@ -99,18 +110,28 @@ def _has_native_gangs(scheduler: Machine, stack: Stack) -> bool:
     return _is_on(program, "GenericWorkload")
 
 
-def _version_skew(scheduler: Machine) -> Faults:
+def _version_skew(scheduler: Machine) -> Mismatches:
     """Coscheduling v0.N is kube-scheduler 1.N, which may trail the API servers by one minor and never lead them."""
     for script in scheduler.bakes:
         plugin = re.search(r"scheduler-plugins/kube-scheduler:v0\.(\d+)", script)
         api = re.search(r"(?i)(?:kubernetes\w*=\W?|/release/)v?1\.(\d+)", script)
         if plugin and api and int(api[1]) - int(plugin[1]) not in (0, 1):
             found = f"Coscheduling v0.{plugin[1]} with Kubernetes 1.{api[1]}"
-            yield Fault(scheduler.resource, found, f"v0.{api[1]} or v0.{int(api[1]) - 1}")
+            yield Mismatch(scheduler.resource, found, f"v0.{api[1]} or v0.{int(api[1]) - 1}")
 
 
+@as_rule(
+    "scheduler-gang",
+    what="The scheduler starts a job's pods all together or not at all.",
+    reason="Two jobs each got half of their pods and deadlocked.",
+    remedy="Enable Coscheduling under plugins.multiPoint of default-scheduler (cluster.scheduler.gang: true). "
+    "From Kubernetes 1.37, keep "
+    "GenericWorkload=true in --feature-gates and scheduling.k8s.io/v1beta1 in --runtime-config.",
+    cannot_see="Whether the scheduler's binary has the plugin, and the feature gates of a config that has no machine.",
+    judges_files=True,
+)
 @for_each(_schedulers)
-def gang(scheduler: Scheduler, stack: Stack) -> Faults:
+def gang(scheduler: Scheduler, stack: Stack) -> Mismatches:
     resource, configured = _profiles(scheduler)
     yield from _lapse(scheduler)
     ganged = [_name(profile) for profile in configured if enabled(profile, "Coscheduling", "permit", by_default=False)]
@@ -120,7 +141,7 @@ def gang(scheduler: Scheduler, stack: Stack) -> Faults:
         yield from _version_skew(scheduler) if isinstance(scheduler, Machine) else ()
     elif isinstance(scheduler, Config) or not _has_native_gangs(scheduler, stack):
         if ganged:
-            yield Fault(resource, f"Coscheduling only in {', '.join(ganged)}", f"it in {_DEFAULT}, which pods get")
+            yield Mismatch(resource, f"Coscheduling only in {', '.join(ganged)}", f"it in {_DEFAULT}, which pods get")
         else:
             wanted = "Coscheduling or Kubernetes' gang scheduling"
-            yield Fault(resource, "a scheduler that places pods one by one", wanted)
+            yield Mismatch(resource, "a scheduler that places pods one by one", wanted)

@@ -3,14 +3,14 @@
 import re
 from typing import Any
 
-from kilonode.model.resources import Resource, Stack, get, leaves, peek
+from kilonode.core.model.resources import Resource, Stack, get, leaves, peek
 
-from ..rule import Fault, Faults, for_each
-from . import rbac
-from .labels import Labelled
-from .objects import api_group, mapping, of_kind, possible_namespace
-from .pods import Pod, Workload, daemon_sets
-from .templates import unrendered
+from ..rule import Mismatch, Mismatches, as_rule, for_each
+from .readers import rbac
+from .readers.labels import Labelled
+from .readers.objects import api_group, mapping, of_kind, possible_namespace
+from .readers.pods import Pod, Workload, daemon_sets
+from .readers.templates import unrendered
 
 _ROLE = r"""(?m)^[^#\n]*?(?<![\w-])role["']?\s*:\s*["']?"""
 _ENDPOINTS_DISCOVERY = re.compile(_ROLE + r"endpoints(?![\w-])")
@@ -28,27 +28,43 @@ def _rights(pod: Pod, sort: rbac.Rbac) -> str | None:
 
 
 @for_each(daemon_sets)
-def _watching(agent: Workload, stack: Stack) -> Faults:
+def _watching(agent: Workload, stack: Stack) -> Mismatches:
     for pod in agent.pods:
         if found := _rights(pod, stack.view(rbac.watches)):
-            yield Fault(agent.resource, found, "no list or watch")
+            yield Mismatch(agent.resource, found, "no list or watch")
 
 
-def api_access(stack: Stack) -> Faults:
+@as_rule(
+    "daemonset-api-access",
+    what="No DaemonSet's account may list or watch.",
+    reason="Log and metrics agents on every node made the API servers read 500 MB/s from etcd.",
+    remedy="Drop those rights and read cluster state through the API cache, or from one Deployment.",
+    cannot_see="Bindings that are only in the cluster, a token or kubeconfig from a Secret, a DaemonSet that an "
+    "operator makes, and whether the agent uses its rights.",
+)
+def api_access(stack: Stack) -> Mismatches:
     yield from _watching(stack)
-    yield from stack.view(rbac.watches).faults.values()
+    yield from stack.view(rbac.watches).errors.values()
 
 
 @for_each(daemon_sets)
-def _getting(agent: Workload, stack: Stack) -> Faults:
+def _getting(agent: Workload, stack: Stack) -> Mismatches:
     for pod in agent.pods:
         if not _rights(pod, stack.view(rbac.watches)) and (found := _rights(pod, stack.view(rbac.gets))):
-            yield Fault(agent.resource, found, "no reads from every node")
+            yield Mismatch(agent.resource, found, "no reads from every node")
 
 
-def polling(stack: Stack) -> Faults:
+@as_rule(
+    "agent-polling",
+    what="A DaemonSet's account should not read the API at all.",
+    reason="An agent that may only get can still poll, once for each node.",
+    remedy="Read cluster state through the API cache.",
+    cannot_see="Whether or how often the agent polls, and bindings that are only in the cluster.",
+    level="advisory",
+)
+def polling(stack: Stack) -> Mismatches:
     yield from _getting(stack)
-    yield from stack.view(rbac.gets).faults.values()
+    yield from stack.view(rbac.gets).errors.values()
 
 
 def _agents(stack: Stack) -> Labelled[Pod]:
@@ -68,13 +84,22 @@ def _endpoint_users(stack: Stack) -> list[Resource]:
     return of_kind(stack, "Service", "Endpoints", "ConfigMap", "Prometheus", "PrometheusAgent", "ScrapeConfig")
 
 
+@as_rule(
+    "endpoint-slices",
+    what="A Service over a DaemonSet is headless or node-local, and nothing makes or watches Endpoints.",
+    reason="Watches on the Endpoints of all-node Services grew with the square of the cluster. "
+    "EndpointSlices cut that 1,000 times.",
+    remedy="Make Services over DaemonSets headless or node-local, and write and discover EndpointSlices.",
+    cannot_see="A program that watches Endpoints in its own code, scrape settings in a Secret, and how many nodes "
+    "a DaemonSet's selector leaves it.",
+)
 @for_each(_endpoint_users)
-def endpoint_slices(resource: Resource, stack: Stack) -> Faults:
+def endpoint_slices(resource: Resource, stack: Stack) -> Mismatches:
     kind = resource.get("kind")
     if kind == "Service":
         yield from _service_over_agents(resource, stack)
     elif kind == "Endpoints":
-        yield Fault(resource, "a hand-made Endpoints object", "an EndpointSlice")
+        yield Mismatch(resource, "a hand-made Endpoints object", "an EndpointSlice")
     elif kind == "ConfigMap":
         # Any ConfigMap may hold an output, such as a CA's certificate. Only scrape settings must be readable.
         data = peek(resource.inputs, "data")
@@ -82,19 +107,19 @@ def endpoint_slices(resource: Resource, stack: Stack) -> Faults:
             scrapes = "prometheus" in str(key) or "scrape" in str(key)
             text = str((get if scrapes else peek)(resource.inputs, "data", key))
             if "kubernetes_sd_configs" in text and _ENDPOINTS_DISCOVERY.search(text):
-                yield Fault(resource, f"discovery with role: endpoints in {key}", "role: endpointslice")
+                yield Mismatch(resource, f"discovery with role: endpoints in {key}", "role: endpointslice")
             elif "kubernetes_sd_configs" in text and _UNRENDERED_DISCOVERY.search(text):
                 yield unrendered(resource, f"a discovery's role in {key}")
     elif kind == "ScrapeConfig":
         if "endpoints" in (str(leaf).lower() for leaf in leaves(resource.get("spec", "kubernetesSDConfigs"))):
-            yield Fault(resource, "discovery with role: Endpoints", "role: EndpointSlice")
+            yield Mismatch(resource, "discovery with role: Endpoints", "role: EndpointSlice")
     elif resource.get("spec", "serviceMonitorSelector") is not None:
         role = resource.get("spec", "serviceDiscoveryRole", default="Endpoints")
         if role != "EndpointSlice":
-            yield Fault(resource, f"serviceDiscoveryRole {role}", "EndpointSlice")
+            yield Mismatch(resource, f"serviceDiscoveryRole {role}", "EndpointSlice")
 
 
-def _service_over_agents(service: Resource, stack: Stack) -> Faults:
+def _service_over_agents(service: Resource, stack: Stack) -> Mismatches:
     if not stack.view(daemon_sets) or api_group(service):
         return
     spec = service.get("spec")
@@ -111,4 +136,4 @@ def _service_over_agents(service: Resource, stack: Stack) -> Faults:
         _ = [(get(selector, key), get(pod.labels, key)) for key in selector]
         _ = [get(spec, key) for key in ("clusterIP", "internalTrafficPolicy", "type")]
         wanted = "a headless Service (clusterIP: None) or a node-local one (internalTrafficPolicy: Local)"
-        yield Fault(service, f"a cluster IP over {pod.owner.label}", wanted)
+        yield Mismatch(service, f"a cluster IP over {pod.owner.label}", wanted)

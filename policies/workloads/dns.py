@@ -3,12 +3,12 @@
 import re
 from typing import Any
 
-from kilonode.model.resources import Stack, each, get, leaves, peek
+from kilonode.core.model.resources import Stack, each, get, leaves, peek
 
-from ..rule import Fault, Faults, for_each
-from .objects import namespace, selects
-from .pods import Pod, Workload, workloads
-from .templates import EXPRESSION, unrendered
+from ..rule import Mismatch, Mismatches, as_rule, for_each
+from .readers.objects import namespace, selects
+from .readers.pods import Pod, Workload, workloads
+from .readers.templates import EXPRESSION, unrendered
 
 _HOSTNAME = "kubernetes.io/hostname"
 _SERVICE = re.compile(r"(?i)\.svc(?![\w-])|cluster\.local")
@@ -38,8 +38,17 @@ def _repels_its_replicas(term: Any, pod: Pod) -> bool:
     return at_home and get(term, "topologyKey") == _HOSTNAME and selects(get(term, "labelSelector"), pod.labels)
 
 
+@as_rule(
+    "dns-anti-affinity",
+    what="Cluster DNS has required anti-affinity by hostname.",
+    reason="Packing put 10 or more DNS pods on one VM, past Azure's limit on each VM's queries.",
+    remedy="Add that term under affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution.",
+    cannot_see="A DNS server that has neither CoreDNS's or kube-dns's image nor their `k8s-app` label.",
+    disagreement="kube-linter's `no-anti-affinity` is content with a preferred term. A packing scheduler can "
+    "outscore a preference, so this rule takes only a required one.",
+)
 @for_each(workloads)
-def anti_affinity(workload: Workload, _: Stack) -> Faults:
+def anti_affinity(workload: Workload, _: Stack) -> Mismatches:
     # One replica counts too, since an autoscaler usually owns that number.
     if workload.kind not in ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController"):
         return
@@ -51,7 +60,7 @@ def anti_affinity(workload: Workload, _: Stack) -> Faults:
         found = "only preferred anti-affinity" if affinity else "no anti-affinity"
         if required:
             found = "required anti-affinity that misses its own pods or is not by hostname"
-        yield Fault(workload.resource, found, f"required anti-affinity to its own pods by {_HOSTNAME}")
+        yield Mismatch(workload.resource, found, f"required anti-affinity to its own pods by {_HOSTNAME}")
 
 
 def _names_a_service(pod: Pod) -> bool:
@@ -64,8 +73,18 @@ def _names_a_service(pod: Pod) -> bool:
     return False
 
 
+@as_rule(
+    "host-network-dns",
+    what="A pod on the host network chooses its DNS policy. A DaemonSet or a static Pod of the control plane "
+    "need not, if its spec names no Service (`.svc`, `cluster.local`).",
+    reason="On the host network, the default policy silently uses the node's resolver, which knows no Service.",
+    remedy="Set dnsPolicy: ClusterFirstWithHostNet, or Default if the pod needs no cluster names.",
+    cannot_see="A Service that a DaemonSet knows by a short name, or from its image, a ConfigMap or a Secret.",
+    disagreement="kube-linter's `host-network` and Polaris's `hostNetworkSet` flag the host network itself. "
+    "This rule allows it, and asks only that DNS still works.",
+)
 @for_each(workloads)
-def host_network(workload: Workload, _: Stack) -> Faults:
+def host_network(workload: Workload, _: Stack) -> Mismatches:
     for pod in workload.pods:
         policy = peek(pod.spec, "dnsPolicy")
         if policy in ("ClusterFirstWithHostNet", "Default", "None") or not pod.on_host_network:
@@ -73,4 +92,4 @@ def host_network(workload: Workload, _: Stack) -> Faults:
         is_static = workload.kind == "Pod" and not pod.programs.isdisjoint(_CONTROL_PLANE)
         if not (pod.is_on_every_node or is_static) or _names_a_service(pod):
             found = f"hostNetwork with dnsPolicy {get(pod.spec, 'dnsPolicy') or 'unset'}"
-            yield Fault(workload.resource, found, "ClusterFirstWithHostNet")
+            yield Mismatch(workload.resource, found, "ClusterFirstWithHostNet")

@@ -3,17 +3,18 @@
 from collections.abc import Hashable
 from contextlib import suppress
 
-from kilonode.model.machines import FABRIC, Machine
-from kilonode.model.resources import Stack, Unreadable, each, get
+from kilonode.core.model.machines import Machine
+from kilonode.core.model.resources import Stack, Unreadable, each, get
+from kilonode.core.names import FABRIC_LABEL
 
-from ..rule import Fault, Faults, for_each
+from ..rule import Mismatch, Mismatches, as_rule, for_each
 from .jobs import is_independent, serves
-from .pod_groups import Gang, PodGroups
-from .pods import Pod, Workload, workloads
-from .pools import Pools
+from .readers.pod_groups import Gang, PodGroups
+from .readers.pods import Pod, Workload, workloads
+from .readers.pools import Pools
 
 _KUEUE = "kueue.x-k8s.io"
-_ONE, _ROOM = f"one value of {FABRIC} for all of them", "a fabric that holds them all"
+_ONE, _ROOM = f"one value of {FABRIC_LABEL} for all of them", "a fabric that holds them all"
 
 Gap = tuple[str, str]
 
@@ -29,8 +30,17 @@ def _judged(_: Stack) -> dict[Hashable, Gap | None]:
     return {}
 
 
+@as_rule(
+    "rdma-one-fabric",
+    what="A job of several pods that ask for RDMA is held to one InfiniBand fabric, which has room for it.",
+    reason="No InfiniBand joins two fabrics, and NCCL hangs when its ranks are on both.",
+    remedy="Give every pod the same nodeSelector for kilonode/fabric. Under Kueue, annotate them "
+    "kueue.x-k8s.io/podset-required-topology: kilonode/fabric.",
+    cannot_see="Without a stack, the fabrics and their sizes. Nor what else runs there, a privileged pod that asks "
+    "for no device, a TrainJob's runtime, or whether Kueue's flavor has that topology.",
+)
 @for_each(workloads)
-def one_fabric(job: Workload, stack: Stack) -> Faults:
+def one_fabric(job: Workload, stack: Stack) -> Mismatches:
     own = [pod for pod in job.readable_pods if _asks(pod)]
     if not own or job.kind == "TrainJob" or serves(job) or is_independent(job):
         return
@@ -40,7 +50,7 @@ def one_fabric(job: Workload, stack: Stack) -> Faults:
         members = {pod.identity: pod for pod in (*(groups.members(gang) if gang else ()), *own)}
         judged[key] = _gap([pod for pod in members.values() if _asks(pod) and pod.count], stack.view(Pools))
     if gap := judged[key]:
-        yield Fault(job.resource, *gap)
+        yield Mismatch(job.resource, *gap)
 
 
 def _gap(pods: list[Pod], pools: Pools) -> Gap | None:
@@ -69,13 +79,13 @@ def _holds(fabric: Machine, pods: list[Pod], pools: Pools) -> bool:
 
 def _named(pod: Pod) -> set[str]:
     """The fabrics to which the pod holds itself. Empty if it may go to any."""
-    if name := get(pod.spec, "nodeSelector", FABRIC):
+    if name := get(pod.spec, "nodeSelector", FABRIC_LABEL):
         return {str(name)}
     terms = [
         {
             str(value)
             for expression in each(term, "matchExpressions")
-            if (get(expression, "key"), get(expression, "operator")) == (FABRIC, "In")
+            if (get(expression, "key"), get(expression, "operator")) == (FABRIC_LABEL, "In")
             for value in each(expression, "values")
         }
         for term in pod.node_terms
@@ -89,7 +99,7 @@ def _held_by_kueue(pods: list[Pod]) -> bool:
     def asks(pod: Pod) -> bool:
         queue = f"{_KUEUE}/queue-name"
         queued = pod.owner.get("metadata", "labels", queue) or pod.labels.get(queue)
-        return bool(queued) and pod.annotations.get(f"{_KUEUE}/podset-required-topology") == FABRIC
+        return bool(queued) and pod.annotations.get(f"{_KUEUE}/podset-required-topology") == FABRIC_LABEL
 
     groups = {
         pod.annotations.get(f"{_KUEUE}/podset-group-name") or pod.labels.get(f"{_KUEUE}/pod-group-name") or pod

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from kilonode.model.resources import Resource, Stack, Unreadable, each, get, peek, whole
+from kilonode.core.model.resources import Resource, Stack, Unreadable, each, get, peek, whole
 
-from ..rule import Fault, Faults, for_each
+from ..rule import Mismatch, Mismatches, as_rule, for_each
 from .jobs import INDEPENDENT, gpu_pods, is_independent, serves
-from .markers import DEFAULT, RETIRED_LABELS, Gangs, Schedulers, markers, scheduler_of
-from .objects import Index, api_group, mapping, namespace, of_kind, possible_namespace
-from .pod_groups import Gang, PodGroups
-from .pods import Pod, Workload, workloads
-from .pools import GPU, Pools
+from .readers.markers import DEFAULT, RETIRED_LABELS, Gangs, Schedulers, markers, scheduler_of
+from .readers.objects import Index, api_group, mapping, namespace, of_kind, possible_namespace
+from .readers.pod_groups import Gang, PodGroups
+from .readers.pods import Pod, Workload, workloads
+from .readers.pools import GPU, Pools
 
 _RAY_GANG = "ray.io/gang-scheduling-enabled"
 _VOLCANO_MINIMUM = "scheduling.volcano.sh/group-min-member"
@@ -23,8 +23,21 @@ class Gap(NamedTuple):
     wanted: str = _COVERS
 
 
+@as_rule(
+    "gang-required",
+    what="A job of several GPU pods has a gang that covers them all, that can be reached, and that its scheduler "
+    "reads.",
+    reason="Two jobs each got half of their pods, and each waited for the other's GPUs.",
+    remedy="Add a PodGroup whose minMember is the number of pods, and label them scheduling.x-k8s.io/pod-group. "
+    "From Kubernetes 1.37, set its schedulingPolicy.gang.minCount, and name it in their schedulingGroup. "
+    "A StatefulSet also needs podManagementPolicy: Parallel. For a TrainJob, set its runtime's podGroupPolicy. "
+    'If the pods do not wait for each other, annotate the job kilonode/independent-pods: "true".',
+    cannot_see="Without a stack, the cluster's schedulers and pools. With one, taints, quotas, shared GPUs and "
+    "what else runs on the nodes. Nor an operator's own gang setting, a JobSet's start order, YuniKorn's task "
+    "groups, or GPUs claimed through dynamic resource allocation.",
+)
 @for_each(workloads)
-def gang(job: Workload, stack: Stack) -> Faults:
+def gang(job: Workload, stack: Stack) -> Mismatches:
     try:
         gap = _gap(job, stack)
     except Unreadable:
@@ -34,8 +47,8 @@ def gang(job: Workload, stack: Stack) -> Faults:
         raise
     if gap:
         count = sum(pod.count for pod in job.pods if pod.uses_gpus)
-        pods = f"{count} GPU pod{'s' * (count != 1)} and " if count else ""
-        yield Fault(job.resource, pods + gap.found, gap.wanted)
+        pods = f"{count} GPU pod{'' if count == 1 else 's'} and " if count else ""
+        yield Mismatch(job.resource, pods + gap.found, gap.wanted)
 
 
 def _gap(job: Workload, stack: Stack) -> Gap | None:
@@ -82,8 +95,8 @@ class _Verdicts:
         if key not in self._known:
             try:
                 self._known[key] = judge()
-            except Unreadable as fault:
-                self._known[key] = fault
+            except Unreadable as error:
+                self._known[key] = error
         if isinstance(known := self._known[key], Unreadable):
             raise Unreadable(known.resource, str(known))
         return known

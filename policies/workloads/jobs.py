@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from kilonode.model.resources import Stack, Unreadable
+from kilonode.core.model.resources import Stack, Unreadable
 
-from ..rule import Fault, Faults, for_each
-from .pods import Pod, Workload, daemon_sets, workloads
+from ..rule import Mismatch, Mismatches, as_rule, for_each
+from .readers.pods import Pod, Workload, daemon_sets, workloads
 
 INDEPENDENT = "kilonode/independent-pods"
 # The ends of the kinds whose replicas serve alone, so that half of them is no deadlock.
@@ -42,8 +42,18 @@ def _has_flannel(stack: Stack) -> bool:
     return any("flannel" in program for pod in pods for program in pod.programs)
 
 
+@as_rule(
+    "overlay-bypass",
+    what="Beside Flannel, a job of several GPU pods uses the host network.",
+    reason="Flannel carried about 2 Gbit/s, against 10 to 15 between hosts.",
+    remedy="Set hostNetwork: true and dnsPolicy: ClusterFirstWithHostNet on the job's pods.",
+    cannot_see="A Flannel that is not in the input, its backend, and a second network such as InfiniBand.",
+    disagreement="kube-linter's `host-network` and Polaris's `hostNetworkSet` forbid this fix, as the pod can "
+    "then reach the node's identity. Native pod addresses give the speed without that risk.",
+    level="advisory",
+)
 @for_each(workloads)
-def overlay_bypass(job: Workload, stack: Stack) -> Faults:
+def overlay_bypass(job: Workload, stack: Stack) -> Mismatches:
     # A TrainJob's network is its runtime's choice.
     if job.kind != "TrainJob" and stack.view(_has_flannel) and not all(pod.on_host_network for pod in gpu_pods(job)):
-        yield Fault(job.resource, "GPU pods that talk through Flannel", "hostNetwork: true")
+        yield Mismatch(job.resource, "GPU pods that talk through Flannel", "hostNetwork: true")

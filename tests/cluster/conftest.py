@@ -1,29 +1,24 @@
 """Rehearsed clusters. Two last the whole session: leave them as you found them."""
 
-import json
 from contextlib import contextmanager
 from copy import copy
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
-from unittest import mock
 
 import pytest
 
 from kilonode.offline.project import Project
-from kilonode.offline.providers import certificates
 from kilonode.offline.workspace import Workspace
-from kilonode.rehearsal import host
-from kilonode.rehearsal.cluster import Cluster
+from kilonode.rehearsal.cluster import Rehearsal
 from kilonode.rehearsal.deployment import Deployment
+from kilonode.rehearsal.images.programs import CLOUD_PROGRAMS, Programs
 from kilonode.rehearsal.preparation import prepare
-from kilonode.rehearsal.programs import CLOUD_PROGRAMS, Programs
-from kilonode.rehearsal.sandbox import Sandbox
-from tests.cluster.prometheus import hurry
+from kilonode.rehearsal.sandbox import host
+from kilonode.rehearsal.sandbox.namespaces import Sandbox
+from tests.support.cluster.prometheus import hurry
+from tests.support.cluster.stacks import COMMON, SMALL, issued
+from tests.support.project import ROOT
 
-ROOT = Path(__file__).parents[2]
-PRELOADED = "docker.io/library/busybox:1.37"
-COMMON = ("cluster.pools.cpu.max=100", f"cluster.image.preload={json.dumps([PRELOADED])}")
-SMALL = ("cluster.etcd.main.count=1", "cluster.etcd.events=null", "cluster.apiServers.count=1")
 UNWISE = (
     *SMALL,
     "cluster.etcd.main.quotaGiB=1",
@@ -31,14 +26,6 @@ UNWISE = (
     "cluster.apiServers.flags={oidc-issuer-url: 'https://login.invalid', oidc-client-id: kilonode}",
     "cluster.pools.cpu.kubelet.serializeImagePulls=true",
 )
-
-
-@contextmanager
-def issued(ago):
-    """Certificates are dated as by a `pulumi up` of that long ago."""
-    with mock.patch.object(certificates, "datetime", wraps=datetime) as clock:
-        clock.now.return_value = datetime.now(UTC) - ago
-        yield
 
 
 def pytest_addoption(parser):
@@ -77,7 +64,7 @@ def rehearsed(programs, tmp_path_factory):
         with issued(timedelta(days=30)):
             prepared = prepare(workspace, "dev", (*COMMON, *sets), programs, print)
         with Sandbox() as sandbox:
-            cluster = Cluster(sandbox, prepared.state, programs, prepared.images)
+            cluster = Rehearsal(sandbox, prepared.state, programs, prepared.images)
             Deployment(cluster, prepared.real_workers() if workers is None else workers, print).run()
             yield cluster
 

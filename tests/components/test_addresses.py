@@ -3,8 +3,8 @@ from itertools import combinations
 
 import pytest
 
-from components.addresses import SMALLEST_SPOKE, AddressPlan
-from components.config.cluster import MAX_ETCD_MEMBERS
+from kilonode.components.addresses import SMALLEST_SPOKE, AddressPlan
+from kilonode.components.config.cluster import MAX_ETCD_MEMBERS
 
 
 @pytest.mark.parametrize("prefix", [14, 15, 20, SMALLEST_SPOKE])

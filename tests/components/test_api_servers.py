@@ -6,8 +6,7 @@ import re
 import pytest
 from pulumi_azure_native import compute
 
-from tests.components.test_cluster import of
-from tests.components.test_retries import Azure, changes
+from tests.support.program.updates import Azure, changes, of
 
 SETS = "VirtualMachineScaleSet"
 MEMBER = "etcd-main-0"
@@ -52,7 +51,7 @@ def test_after_the_wait_fails_the_next_update_rolls_the_servers_again_and_no_lat
     seen = [servers()]
     for _ in range(2):
         workspace.cloud.fault = Azure(lambda resource: resource["name"] == "api-ready")
-        assert [each.resource for each in workspace.up("dev", sets, refresh=refresh).violations] == ["api-ready"]
+        assert [each.resource for each in workspace.up("dev", sets, refresh=refresh).findings] == ["api-ready"]
         seen.append(servers())
     assert sorted(changes(workspace.up("dev", sets, refresh=refresh))) == ["api-ready", "api-servers"]
     revisions, rolls = zip(*seen, servers(), strict=True)

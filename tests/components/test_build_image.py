@@ -2,11 +2,12 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
-SCRIPT = Path(__file__).parents[2] / "components/foundation/build-image.sh"
+from tests.support.project import ROOT
+
+SCRIPT = ROOT / "components/foundation/build-image.sh"
 # As az 2.67: `show` exits with 3 for a 404 and with 1 for any other error, and prints nothing for a null.
 # `invoke-action` polls, so it can fail with the build under way. A new run shows only after a while.
 AZURE = r"""

@@ -9,11 +9,8 @@ import pytest
 import yaml
 from cryptography import x509
 
-from components.boot import contract
-
-
-def of(report, *kinds):
-    return {resource.name: resource for resource in report.resources if resource.type.split(":")[-1] in kinds}
+from kilonode.components.boot import contract
+from tests.support.program.updates import of
 
 
 def waits_for(report, later, earlier):
@@ -169,7 +166,7 @@ def test_a_pool_tries_its_own_driver_and_keeps_its_revision_when_the_others_foll
 
     def revisions(*sets):
         report = preview("dev", trial, *sets)
-        assert report.passed, report.violations
+        assert report.passed, report.findings
         found = {each.name: each.inputs for each in report.resources}
         return [found[name]["tags"]["kilonode-revision"] for name in ("trial-0", "gpu-0", "cpu-0")]
 

@@ -4,11 +4,11 @@ from collections import Counter
 
 import pytest
 
-from components import config
-from components.config.errors import parse
-from kilonode.errors import BadInput
-from tests.conftest import ROOT
-from tests.policies.workloads.cases import GANG, group, job
+from kilonode.components import config
+from kilonode.components.config.errors import parse
+from kilonode.core.errors import BadInput
+from tests.support.policies.workload_cases import GANG, group, job
+from tests.support.project import ROOT
 
 EXAMPLE = ROOT / "examples/two-clusters"
 
@@ -56,7 +56,7 @@ def test_each_cluster_is_guarded_by_its_own_state(deployed, program):
     workspace = deployed("prod", root=EXAMPLE)
     source = (EXAMPLE / "__main__.py").read_text().replace("MainEtcdCluster(count=3)", "MainEtcdCluster(count=1)")
     workspace.project.main = program(source)
-    found = workspace.up("prod").violations
+    found = workspace.up("prod").findings
     assert [(v.rule, v.message.split()[2]) for v in found] == [
         ("destroys-state", f"eval-etcd-main-{n},") for n in (1, 2)
     ]
@@ -77,7 +77,7 @@ for name, cluster in {{"train": train, "eval": evaluation}}.items():
     )
     (root / "Pulumi.test.yaml").rename(root / "Pulumi.dev.yaml")
     report = preview("dev", root=root)
-    assert {(v.rule, v.resource) for v in report.violations if v.level == "mandatory"} == {
+    assert {(v.rule, v.resource) for v in report.findings if v.level == "mandatory"} == {
         ("alerts-delivered", "eval-api-servers"),
         ("etcd-quorum", "eval-etcd-main-0"),
         ("gang-required", "eval/Job/ns/it"),

@@ -5,10 +5,10 @@ import pytest
 from kilonode.changes.preview import compare
 from kilonode.offline.project import Project
 from kilonode.offline.workspace import Workspace
-from tests.components.company import COMPANY, HUB
-from tests.components.test_guards import refusals
-from tests.components.test_updates import changed
-from tests.conftest import ROOT
+from tests.support.program.company import COMPANY, HUB
+from tests.support.program.guards import refusals
+from tests.support.program.updates import changed
+from tests.support.project import ROOT
 
 PEERINGS = "Microsoft.Network/virtualNetworks/virtualNetworkPeerings"
 SUBNETS = "Microsoft.Network/virtualNetworks/subnets"
@@ -75,7 +75,7 @@ def test_the_first_update_stops_with_no_machine_and_says_what_to_ask_of_the_hubs
     workspace, sets = Workspace(Project(ROOT), tmp_path), (*COMPANY, "cluster.existingHub.createHubSide=false")
     cloud = workspace.cloud
     cloud.put({"id": HUB, "name": "company", "type": "Microsoft.Network/virtualNetworks"})
-    (refusal,) = workspace.up("dev", sets).violations
+    (refusal,) = workspace.up("dev", sets).findings
     (own,) = cloud.of_type(PEERINGS)
     vnet = own["id"].rsplit("/", 2)[0]
     assert (

@@ -4,15 +4,15 @@ import re
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from kilonode import cache
-from tests.cluster.page import FUNCTIONS
+from kilonode.core import cache
+from tests.support.cluster.troubleshooting import FUNCTIONS
+from tests.support.project import ROOT
 
 RELEASE = "azure-cli==2.91.0"
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 # Prints what `az group show` would, and records its arguments.
 RECORDER = """az() {
   echo "${*@Q}" >&2
@@ -25,7 +25,7 @@ CALLS = "for name in etcd-main-0 api-000000 cpu-0-00000a; do console $name; on $
 
 
 def commands():
-    text = "".join(page.read_text(encoding="utf-8") for page in sorted(DOCS.glob("*.md"))).replace("\\\n", "")
+    text = "".join(page.read_text(encoding="utf-8") for page in sorted(DOCS.rglob("*.md"))).replace("\\\n", "")
     lines = re.findall(r"(?m)^(az [^|\n]*)$", "".join(re.findall(r"(?s)```sh\n(.*?)```", text)))
     script = "\n".join([RECORDER, FUNCTIONS, CALLS, *lines])
     recorded = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, check=True).stderr

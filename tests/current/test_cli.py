@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from tests.current import upstream
-from tests.kilonode.test_cli import kilonode
-from tests.policies.test_engine import UNWISE
+from generators import upstream
+from tests.support.command import kilonode
+from tests.support.policies.objects import UNWISE
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +25,7 @@ def report(*arguments, status):
 
 
 def rules(found, level):
-    return {violation["rule"] for violation in found["violations"] if violation["level"] == level}
+    return {finding["rule"] for finding in found["violations"] if finding["level"] == level}
 
 
 @pytest.mark.parametrize("stack", ["dev", "hub", "nodes-2500", "nodes-7500"])

@@ -1,4 +1,4 @@
-"""Kueue's published manifests and the queues of docs/addons.md, in one update."""
+"""Kueue's published manifests and the queues of docs/operators/addons.md, in one update."""
 
 import json
 import re
@@ -7,17 +7,19 @@ from graphlib import TopologicalSorter
 
 import pytest
 
+from generators import upstream
 from kilonode.offline.project import Project
 from kilonode.offline.workspace import Workspace
-from kilonode.rehearsal import archives, host
-from kilonode.rehearsal.cluster import Cluster
+from kilonode.rehearsal.cluster import Rehearsal
 from kilonode.rehearsal.deployment import Deployment
+from kilonode.rehearsal.images import archives
+from kilonode.rehearsal.images.programs import Programs
 from kilonode.rehearsal.preparation import prepare
-from kilonode.rehearsal.programs import Programs
-from kilonode.rehearsal.sandbox import Sandbox
-from tests.cluster.conftest import COMMON, PRELOADED, ROOT, SMALL
-from tests.cluster.control_plane import eventually
-from tests.current import upstream
+from kilonode.rehearsal.sandbox import host
+from kilonode.rehearsal.sandbox.namespaces import Sandbox
+from tests.support.cluster.control_plane import eventually
+from tests.support.cluster.stacks import COMMON, PRELOADED, SMALL
+from tests.support.project import ROOT
 
 JOBS = "/apis/batch/v1/namespaces/default/jobs"
 
@@ -43,7 +45,7 @@ def folder(programs, tmp_path_factory):
     (folder / "kueue").mkdir()
     # A rehearsal has no registry.
     (folder / "kueue/manifests.yaml").write_text(published.replace("imagePullPolicy: Always", "imagePullPolicy: Never"))
-    queues = re.search(r"(?s)```yaml\n(apiVersion: kueue.*?)```", (ROOT / "docs/addons.md").read_text())[1]
+    queues = re.search(r"(?s)```yaml\n(apiVersion: kueue.*?)```", (ROOT / "docs/operators/addons.md").read_text())[1]
     (folder / "queues.yaml").write_text(queues)
     for name, cpu in {"fits": "100m", "too-large": "101"}.items():
         (folder / f"{name}.json").write_text(json.dumps(job(name, cpu)))
@@ -57,7 +59,7 @@ def cluster(programs, folder, tmp_path_factory):
     image = re.search(r"image: (\S+/kueue:\S+)", (folder / "kueue/manifests.yaml").read_text())[1]
     images = {image: archives.oci({"manager": upstream.kueue() / "kueue"}, user="65532")}
     with Sandbox() as sandbox:
-        cluster = Cluster(sandbox, prepared.state, programs, prepared.images)
+        cluster = Rehearsal(sandbox, prepared.state, programs, prepared.images)
         Deployment(cluster, {"system-0": 1, "cpu-0": 1}, print, images).run()
         yield cluster
 
@@ -65,7 +67,7 @@ def cluster(programs, folder, tmp_path_factory):
 @pytest.mark.parametrize("stack", ["dev", "nodes-7500"])
 def test_both_packs_pass_it(folder, stack, tmp_path):
     report = Workspace(Project(ROOT), tmp_path).preview(stack, [f"cluster.manifests=[{folder}]"])
-    assert report.passed, report.violations
+    assert report.passed, report.findings
     assert "kueue-system/kueue-controller-manager" in [resource.name for resource in report.resources]
 
 

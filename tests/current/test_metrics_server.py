@@ -2,17 +2,19 @@
 
 import pytest
 
+from generators import upstream
 from kilonode.offline.project import Project
 from kilonode.offline.workspace import Workspace
-from kilonode.rehearsal import host, smoke
-from kilonode.rehearsal.cluster import Cluster
+from kilonode.rehearsal import smoke
+from kilonode.rehearsal.cluster import Rehearsal
 from kilonode.rehearsal.deployment import Deployment
+from kilonode.rehearsal.images.programs import Programs
 from kilonode.rehearsal.preparation import prepare
-from kilonode.rehearsal.programs import Programs
-from kilonode.rehearsal.sandbox import Sandbox
-from tests.cluster.conftest import COMMON, ROOT, SMALL
-from tests.cluster.control_plane import eventually
-from tests.current import upstream
+from kilonode.rehearsal.sandbox import host
+from kilonode.rehearsal.sandbox.namespaces import Sandbox
+from tests.support.cluster.control_plane import eventually
+from tests.support.cluster.stacks import COMMON, SMALL
+from tests.support.project import ROOT
 
 DEPLOYMENT = ("--namespace=kube-system", "deployment/metrics-server")
 
@@ -23,7 +25,7 @@ def cluster(tmp_path_factory):
     programs, sets = Programs(upstream.metrics_server()), (*COMMON, *SMALL)
     prepared = prepare(Workspace(Project(ROOT), tmp_path_factory.mktemp("metrics")), "dev", sets, programs, print)
     with Sandbox() as sandbox:
-        cluster = Cluster(sandbox, prepared.state, programs, prepared.images)
+        cluster = Rehearsal(sandbox, prepared.state, programs, prepared.images)
         Deployment(cluster, {"system-0": 1, "cpu-0": 1}, print).run()
         yield cluster
 

@@ -5,19 +5,21 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from generators import upstream
 from kilonode.offline import plugins
 from kilonode.offline.project import Project
 from kilonode.offline.workspace import Workspace
-from kilonode.rehearsal import host, smoke
-from kilonode.rehearsal.cluster import Cluster
+from kilonode.rehearsal import smoke
+from kilonode.rehearsal.adjustments import adjustments
+from kilonode.rehearsal.cluster import Rehearsal
 from kilonode.rehearsal.deployment import Deployment
-from kilonode.rehearsal.nearest import nearest
+from kilonode.rehearsal.images.programs import Programs
 from kilonode.rehearsal.preparation import prepare
-from kilonode.rehearsal.programs import Programs
-from kilonode.rehearsal.sandbox import Sandbox
-from tests.cluster.conftest import COMMON, ROOT, SMALL
-from tests.cluster.control_plane import eventually
-from tests.current import upstream
+from kilonode.rehearsal.sandbox import host
+from kilonode.rehearsal.sandbox.namespaces import Sandbox
+from tests.support.cluster.control_plane import eventually
+from tests.support.cluster.stacks import COMMON, SMALL
+from tests.support.project import ROOT
 
 SETS = (*COMMON, *SMALL)
 
@@ -59,13 +61,13 @@ def applied(tmp_path_factory):
 
     def up(*sets):
         with sandbox.network():
-            report = workspace.up("dev", nearest(workspace.project, "dev", (*SETS, *sets), programs).sets)
-        assert report.passed, report.violations
+            report = workspace.up("dev", adjustments(workspace.project, "dev", (*SETS, *sets), programs).sets)
+        assert report.passed, report.findings
         return {(r.op, r.type.rpartition(":")[2], r.name) for r in report.resources if r.op != "same"}
 
     with ThreadPoolExecutor(1) as threads, Sandbox() as sandbox, pytest.MonkeyPatch.context() as patch:
         patch.setattr(plugins, "_install", install_real)
-        cluster = Cluster(sandbox, prepared.state, programs, prepared.images)
+        cluster = Rehearsal(sandbox, prepared.state, programs, prepared.images)
         # The workers wait for their token, and the provider for DNS on both of them.
         machines = threads.submit(MachinesOnly(cluster, {"system-0": 2}, print).run)
         eventually(cluster, "the API", lambda: cluster.api.get("/readyz"))

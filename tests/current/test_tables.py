@@ -5,11 +5,11 @@ import subprocess
 import pytest
 import tomli_w
 
-from components.passthrough.tables import table
-from components.releases import DEFAULT, RELEASES
-from tests.components.config.test_stack import errors
-from tests.components.passthrough.test_settings import CONTAINERD, ETCD, IMAGES, MIRRORS, OLD_CRI, arriving, plugin
-from tests.current import tables, upstream
+from generators import tables, upstream
+from kilonode.components.passthrough.tables import table
+from kilonode.components.releases import DEFAULT, RELEASES
+from tests.support.program.passthrough import CONTAINERD, ETCD, IMAGES, MIRRORS, OLD_CRI, arriving, plugin
+from tests.support.program.settings import errors
 
 
 @pytest.mark.parametrize("minor", RELEASES)

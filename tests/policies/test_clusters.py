@@ -2,12 +2,12 @@
 
 import pytest
 
-from kilonode.model.resources import Resource, Stack
-from policies.registry import RULES
-from policies.waivers import Waiver
-from tests.policies.cluster.cases import VNET
-from tests.policies.cluster.graph import Graph, prefixed
-from tests.policies.workloads.cases import GANG, agent, binding, group, job, role
+from kilonode.core.model.resources import Resource, Stack
+from kilonode.policies.registry import RULES
+from kilonode.policies.waivers import Waiver
+from tests.support.policies.cluster_cases import VNET
+from tests.support.policies.graph import Graph, prefixed
+from tests.support.policies.workload_cases import GANG, agent, binding, group, job, role
 
 PROVIDER = "pulumi:kubernetes"
 
@@ -24,7 +24,7 @@ def findings(graph, *rules):
 
 
 def blocked(graph, *rules):
-    return {(f.rule, f.resource.label) for f in findings(graph, *rules) if f.level == "mandatory"}
+    return {(f.rule, f.resource) for f in findings(graph, *rules) if f.level == "mandatory"}
 
 
 def apply(graph, provider, *objects):
@@ -89,4 +89,4 @@ def test_isolation_sees_a_security_rule_that_admits_the_other(graph):
     rule = {"priority": 100, "direction": "Inbound", "access": "Allow", "sourceAddressPrefix": "10.8.0.0/24"}
     graph.find("train-workers", "network:NetworkSecurityGroup").inputs["securityRules"].insert(0, rule)
     (finding,) = findings(graph, "spoke-isolation")
-    assert finding.resource.name == "train-workers" and "admits cluster serve-spoke" in finding.message
+    assert finding.resource == "train-workers" and "admits cluster serve-spoke" in finding.message

@@ -3,22 +3,8 @@
 import pytest
 import yaml
 
-from tests.policies.workloads.cases import agent, binding, role
-
-UNWISE = {
-    "cluster.etcd.main.count=4": "etcd-quorum",
-    "cluster.etcd.main.disk=network": "etcd-local-disk",
-    "cluster.etcd.main.quotaGiB=2": "etcd-quota",
-    "cluster.etcd.events=null": "etcd-events-separate",
-    "cluster.apiServers.count=3": "apiserver-count",
-    "cluster.apiServers.vmSize=Standard_D8ds_v5": "apiserver-memory",
-    "cluster.scheduler.strategy=LeastAllocated": "scheduler-bin-packing",
-    "cluster.scheduler.gang=false": "scheduler-gang",
-    "cluster.pools.cpu.kubelet.serializeImagePulls=true": "parallel-image-pulls",
-    "cluster.pools.cpu.sysctl={net.ipv4.neigh.default.gc_thresh3: 1024}": "arp-cache",
-    "cluster.protect=false": "etcd-protected",
-    "cluster.autoscaler.flags={scale-down-unready-enabled: true}": "autoscaler-unready-guard",
-}
+from tests.support.policies.objects import UNWISE
+from tests.support.policies.workload_cases import agent, binding, role
 
 MACHINE = """
 import base64
@@ -63,15 +49,15 @@ machine("generated", password.apply(lambda token: script(f"etcd --initial-cluste
 
 
 def blocked(report):
-    assert not [violation for violation in report.violations if "can't run policy" in violation.message]
-    return {(violation.rule, violation.resource) for violation in report.violations if violation.level == "mandatory"}
+    assert not [finding for finding in report.findings if "can't run policy" in finding.message]
+    return {(finding.rule, finding.resource) for finding in report.findings if finding.level == "mandatory"}
 
 
 @pytest.mark.parametrize("stack", ["dev", "hub", "nodes-2500", "nodes-7500"])
 def test_every_stack_passes_and_only_flannel_and_the_lack_of_a_receiver_are_waived(preview, stack):
     report = preview(stack)
     assert blocked(report) == set()
-    waived = [(violation.rule, violation.resource) for violation in report.violations if violation.level == "waived"]
+    waived = [(finding.rule, finding.resource) for finding in report.findings if finding.level == "waived"]
     receiver, flannel = ("alerts-delivered", "api-servers"), ("daemonset-api-access", "DaemonSet/node-agents/flannel")
     assert waived == {"hub": [], "nodes-2500": [receiver, flannel]}.get(stack, [receiver])
 
@@ -98,7 +84,7 @@ def test_another_program_is_judged_and_a_generated_value_hides_nothing(preview, 
 
 
 def test_a_program_without_kubernetes_has_no_finding(preview, program):
-    assert preview("test", root=program(MACHINE)).violations == []
+    assert preview("test", root=program(MACHINE)).findings == []
 
 
 def test_a_deployed_stack_is_judged_as_a_new_one_is(deployed):

@@ -7,10 +7,10 @@ from pulumi_policy.deserialize import SPECIAL_SECRET_SIG, SPECIAL_SIG_KEY
 from pulumi_policy.policy import _PolicyAnalyzerServicer
 from pulumi_policy.proxy import UNKNOWN_OBJECT_VALUE, UNKNOWN_STRING_VALUE
 
-from policies.pack import Pack
-from policies.registry import RULES
-from tests.policies.cluster.graph import encode
-from tests.policies.workloads.cases import GANG, agent, binding, group, job, role, thing
+from kilonode.policies.pack import Pack
+from kilonode.policies.registry import RULES
+from tests.support.policies.graph import encode
+from tests.support.policies.workload_cases import GANG, agent, binding, group, job, role, thing
 
 VM = "azure-native:compute:VirtualMachine"
 

@@ -1,12 +1,12 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from policies.registry import PACKS, RULES
-from tests.policies.cluster.cases import CASES as CLUSTER
-from tests.policies.workloads.cases import CASES as WORKLOADS
+from kilonode.policies.registry import PACKS, RULES
+from tests.support.policies.cluster_cases import CASES as CLUSTER
+from tests.support.policies.workload_cases import CASES as WORKLOADS
+from tests.support.project import ROOT
 
 
 @pytest.mark.parametrize("name", RULES)
@@ -21,6 +21,6 @@ def test_no_two_rules_share_a_name():
 
 
 def test_rules_load_without_pulumi_or_the_program():
-    code = "import sys, policies.registry, policies.waivers; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[2], text=True).split()
-    assert not [module for module in loaded if module.startswith(("pulumi", "components"))]
+    code = "import sys, kilonode.policies.registry, kilonode.policies.waivers; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
+    assert not [module for module in loaded if module.startswith(("pulumi", "kilonode.components"))]

@@ -3,12 +3,12 @@ from datetime import date
 
 import pytest
 
-from kilonode.model.resources import Resource
-from policies import waivers
-from policies.registry import RULES
-from policies.rule import Finding
+from kilonode.core.errors import BadInput
+from kilonode.core.findings import Finding
+from kilonode.policies import waivers
+from kilonode.policies.registry import RULES
 
-FINDING = Finding("arp-cache", "mandatory", Resource("azure-native:compute:VirtualMachineScaleSet", "cpu-0"), "Low.")
+FINDING = Finding("arp-cache", "mandatory", "cpu-0", "Low.")
 WAIVER = "- rule: arp-cache\n  resource: cpu-0\n  reason: Small pool.\n"
 TODAY = date(2027, 1, 15)
 
@@ -54,7 +54,7 @@ def test_a_waiver_holds_for_its_rule_resource_stack_and_dates(load, text, level,
     ],
 )
 def test_a_waiver_is_unused_only_where_it_could_have_matched(load, text, rules, lines):
-    assert [found.resource.line for found in waivers.unused(load(text), [FINDING], rules, "dev", None)] == lines
+    assert [found.line for found in waivers.unused(load(text), [FINDING], rules, "dev", None)] == lines
 
 
 def test_a_rule_that_stopped_short_is_not_waived(load):
@@ -68,12 +68,12 @@ def test_a_rule_that_stopped_short_is_not_waived(load):
         ("rule: arp-cache", "wanted a list"),
         ("- arp-cache", "waiver 1: wanted rule, resource and reason"),
         (WAIVER.replace("Small pool.", ""), "has no reason"),
-        (WAIVER.replace("arp-cache", "arp-cash"), "did you mean 'arp-cache'"),
-        (WAIVER + "  Expires: 2027-01-01\n", "did you mean 'expires'"),
+        (WAIVER.replace("arp-cache", "arp-cash"), "did you mean arp-cache"),
+        (WAIVER + "  Expires: 2027-01-01\n", "did you mean expires"),
         (WAIVER + WAIVER.replace("- ", "  "), "waivers.yaml:1: waiver 1: 'rule' is given twice"),
         (WAIVER + "  expires: soon\n", "YYYY-MM-DD"),
     ],
 )
 def test_a_bad_file_says_what_is_wrong(load, text, says):
-    with pytest.raises(waivers.WaiverError, match=says):
+    with pytest.raises(BadInput, match=says):
         load(text)

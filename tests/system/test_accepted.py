@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
-from components.passthrough.tables import table
-from kilonode.conda import install
-from tests.components.config.test_stack import errors
-from tests.components.passthrough.test_settings import API, KUBELET, arriving
+from kilonode.components.passthrough.tables import table
+from kilonode.offline.conda import install
+from tests.support.program.passthrough import API, KUBELET, arriving
+from tests.support.program.settings import errors
 
 MINOR = "1.34"
 SAMPLES = {"bool": True, "int": 1, "int32": 1, "uint": 1, "float": 0.01, "duration": "1s", "string": ""}

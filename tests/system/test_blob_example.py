@@ -13,9 +13,9 @@ from urllib.parse import parse_qsl
 import jwt
 import yaml
 
-from tests.certificates import self_signed
-from tests.conftest import ROOT
-from tests.system.test_blobs import start_azurite
+from tests.support.certificates import self_signed
+from tests.support.project import ROOT
+from tests.support.system.storage import start_azurite
 
 CONNECT = """
 import os

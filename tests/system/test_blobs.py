@@ -1,51 +1,23 @@
 """An etcd member's own scripts against Azurite, Microsoft's emulator of blob storage. Needs npm, curl and jq."""
 
-import base64
-import json
 import os
-import socket
 import subprocess
-import time
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from ipaddress import IPv4Network
-from threading import Thread
-from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 import yaml
 
-from components.addresses import AddressPlan
-from components.boot import contract, etcd
-from components.boot.cloud_config import shell_settings
-from components.config.cluster import Cluster
-from kilonode import cache
-from kilonode.conda import install
-from tests.certificates import self_signed
+from kilonode.components.addresses import AddressPlan
+from kilonode.components.boot import etcd
+from kilonode.components.boot.cloud_config import shell_settings
+from kilonode.components.config.cluster import Cluster
+from kilonode.offline.conda import install
+from tests.support.system.storage import start_storage
 
-AZURITE = "azurite@3.35.0"
 PLAN = AddressPlan(IPv4Network("10.4.0.0/15"), IPv4Network("172.16.0.0/16"))
-ACCOUNT = "devstoreaccount1"
-TAGS = {contract.IDENTITY_TAG: "member", **dict.fromkeys((contract.STORAGE_TAG, contract.AUDIT_TAG), ACCOUNT)}
 LIBRARY = "/usr/local/lib/kilonode"
 BLOCK_BYTES = 8192
-
-
-class Metadata(BaseHTTPRequestHandler):
-    """Gives a token for the audience that is asked for. Azurite reads its claims, and checks no signature."""
-
-    def do_GET(self):
-        now, query = int(time.time()), dict(parse_qsl(urlsplit(self.path).query))
-        if "resource" in query:
-            claims = {"aud": query["resource"], "iss": "https://sts.windows.net/tenant/"}
-            claims |= {"iat": now - 60, "nbf": now - 60, "exp": now + 3600}
-            parts = (base64.urlsafe_b64encode(json.dumps(part).encode()) for part in ({"alg": "RS256"}, claims, ""))
-            answer = {"access_token": ".".join(part.decode().rstrip("=") for part in parts)}
-        else:
-            answer = {"compute": {"tagsList": [{"name": name, "value": value} for name, value in TAGS.items()]}}
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(json.dumps(answer).encode())
 
 
 class Member:
@@ -82,34 +54,6 @@ class Member:
         for folder in (LIBRARY, "/etc/kilonode", "/run/kilonode"):
             text = text.replace(folder, f"{self.root}{folder}")
         return text.replace("256 * 1024 * 1024", str(BLOCK_BYTES))
-
-
-def azurite():
-    def fetch(folder):
-        subprocess.run(["npm", "install", "--silent", "--ignore-scripts", f"--prefix={folder}", AZURITE], check=True)
-
-    return cache.folder(f"npm/{AZURITE}", fetch) / "node_modules/.bin/azurite-blob"
-
-
-def start_azurite(servers, certificate, key, *flags):
-    """Returns its port."""
-    port = servers.free_port()
-    ours = ["--oauth", "basic", "--disableTelemetry", "--blobHost", "127.0.0.1", "--blobPort", str(port)]
-    ours += ["--location", servers.folder, "--cert", certificate, "--key", key]
-    servers.start([azurite(), *ours, *flags], lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
-    return port
-
-
-def start_storage(servers, certificate):
-    """Writes the certificate that it serves, with its key beside it, and returns the settings of endpoints.env."""
-    metadata = servers.enter_context(HTTPServer(("127.0.0.1", 0), Metadata))
-    Thread(target=metadata.serve_forever).start()
-    servers.callback(metadata.shutdown)
-    port = start_azurite(servers, certificate, self_signed(certificate, "IP:127.0.0.1"))
-    return {
-        "METADATA_URL": f"http://127.0.0.1:{metadata.server_port}",
-        "BLOB_URL": f"https://127.0.0.1:{port}/{{name}}",
-    }
 
 
 @pytest.fixture

@@ -9,20 +9,20 @@ import sys
 import sysconfig
 import venv
 import zipfile
-from pathlib import Path
 
 import pytest
+import yaml
 
 from kilonode.offline import plugins
 from kilonode.offline.cloud import Cloud
 from kilonode.offline.engine import Engine
 from kilonode.offline.project import Project
+from tests.support.project import ROOT
+from tests.support.released import FORMAT_2, TENANT_WIDE, exported
 
-ROOT = Path(__file__).parents[2]
 
-
-def run(*command, cwd, status=0):
-    variables = os.environ | {"PYTHONPATH": ""}
+def run(*command, cwd, status=0, **variables):
+    variables = os.environ | {"PYTHONPATH": ""} | {name: str(value) for name, value in variables.items()}
     done = subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True, check=False)
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout + done.stderr
@@ -204,3 +204,36 @@ def test_make_installs_a_changed_pin_that_has_the_same_version(thin, next_releas
     run("make", ".venv/installed", cwd=project)
     assert "RELEASE=next" in unit.read_text()
     assert (project / "stack.schema.json").read_bytes() == (ROOT / "stack.schema.json").read_bytes()
+
+
+def test_a_thin_project_of_the_last_release_keeps_its_own_files_on_a_new_pin(repository, tmp_path, tmp_path_factory):
+    release, project = exported(FORMAT_2, tmp_path_factory), tmp_path / "clusters"
+    run(sys.executable, "-c", "from kilonode.cli import main; main()", "init", project, "--thin", cwd=release)
+    assert pin(project) == release.as_uri()
+    commit(project)
+    run("git", "update-ref", "refs/remotes/origin/main", "HEAD", cwd=project)
+
+    # The upgrade steps of CHANGELOG.md, less the new Makefile and workflows.
+    repin(project, f"git+file://localhost{repository}@{run('git', 'rev-parse', 'HEAD', cwd=repository).strip()}")
+    stack, waivers = project / "Pulumi.dev.yaml", project / "policies/waivers.yaml"
+    stack.write_text(stack.read_text().replace("vpn:\n", f"vpn:\n      clientId: {TENANT_WIDE.partition('=')[2]}\n"))
+    for rule in ("vpn-assigned-only", "alerts-delivered"):
+        waivers.write_text(f"{waivers.read_text()}\n- {{rule: {rule}, resource: '*', reason: For now.}}")
+
+    environment(project / ".venv", with_pip=True)
+    printed = run("make", "preview", "STACK=dev", cwd=project)
+    assert "Passed" in printed and "waived vpn-assigned-only" in printed and "another release" not in printed
+    assert (project / "stack.schema.json").read_bytes() == (ROOT / "stack.schema.json").read_bytes()
+
+    steps = yaml.safe_load((project / ".github/workflows/preview.yml").read_text())["jobs"]["preview"]["steps"]
+    (script,) = (step["run"] for step in steps if step.get("id") == "preview")
+    github = {"GITHUB_BASE_REF": "main", "GITHUB_STEP_SUMMARY": tmp_path / "summary", "RUNNER_TEMP": tmp_path}
+    run("bash", "-ec", script, cwd=project, STACK="dev", **github)
+    summary = (tmp_path / "summary").read_text()
+    assert "`kilonode preview dev` passed" in summary and "rolls 5 API servers" in summary
+
+    (pulumi := tmp_path / "pulumi").write_text('#!/bin/sh\necho pulumi "$@"\n')
+    pulumi.chmod(0o755)
+    packs = " ".join(f"--policy-pack={project}/policies/{name}" for name in ("cluster", "workloads"))
+    printed = run("make", "up", "STACK=dev", cwd=project, PATH=f"{tmp_path}:{os.environ['PATH']}")
+    assert f"pulumi up --stack dev {packs}\n" in printed

@@ -8,13 +8,14 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from kilonode.formats import sarif
-from kilonode.report import Report, Violation
+from kilonode.cli.formats import sarif
+from kilonode.core.findings import Finding
+from kilonode.core.report import Report
 
 FINDINGS = [
-    Violation("gang-required", "mandatory", "Job/train", "found spec[0](x)", "my jobs/å#1.yaml", 7),
-    Violation("vm-size-lifecycle", "advisory", "cpu-0", "closed"),
-    Violation("gang-required", "waived", "Job/old", "accepted", "<stdin>", 1),
+    Finding("gang-required", "mandatory", "Job/train", "found spec[0](x)", "my jobs/å#1.yaml", 7),
+    Finding("vm-size-lifecycle", "advisory", "cpu-0", "closed"),
+    Finding("gang-required", "waived", "Job/old", "accepted", "<stdin>", 1),
 ]
 
 
@@ -28,8 +29,8 @@ def schema(tmp_path_factory):
 
 @pytest.mark.parametrize("violations", [[], FINDINGS])
 @pytest.mark.parametrize("stack_file", [None, Path("Pulumi.dev.yaml").absolute()])
-def test_the_log_is_valid(schema, violations, stack_file):
-    log = sarif.log(Report([], violations), stack_file)
+def test_the_log_is_valid(schema, findings, stack_file):
+    log = sarif.log(Report([], findings), stack_file)
     assert list(schema.iter_errors(log)) == []
     log["runs"][0]["results"].append({"level": "mandatory"})
     assert not schema.is_valid(log)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from components import comments
+from kilonode.components import comments
 
 SCRIPTS = sorted(Path(comments.__file__).parent.rglob("*.sh"))
 
@@ -19,5 +19,5 @@ def parsed(script):
 @pytest.mark.parametrize("path", SCRIPTS, ids=lambda path: path.name)
 def test_bash_reads_a_script_the_same_without_its_comments(path):
     text = path.read_text()
-    assert comments.shell(text) != text
-    assert parsed(comments.shell(text)) == parsed(text)
+    assert comments.strip("a.sh", text) != text
+    assert parsed(comments.strip("a.sh", text)) == parsed(text)

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from components import boot, comments
-from components.addresses import AddressPlan
-from components.boot import api_server, bake, etcd, worker
-from components.config.cluster import Cluster
-from components.releases import RELEASES
-from tests.components.config.test_capacity import REGISTRY
+from kilonode.components import boot, comments
+from kilonode.components.addresses import AddressPlan
+from kilonode.components.boot import api_server, bake, etcd, worker
+from kilonode.components.config.cluster import Cluster
+from kilonode.components.releases import RELEASES
+from tests.support.program.settings import REGISTRY
 
 PLAN = AddressPlan(IPv4Network("10.4.0.0/15"), IPv4Network("172.16.0.0/16"))
 SETTINGS = {
@@ -105,9 +105,9 @@ def test_systemd_accepts_its_units_without_a_warning(cluster, role, tmp_path):
 @pytest.mark.usefixtures("commented")
 def test_the_bake_scripts_and_run_commands_pass_shellcheck(cluster, tmp_path):
     scripts = [
-        bake.script(cluster, "control-plane", gpu=False),
-        bake.script(cluster, "worker", gpu=False),
-        bake.script(cluster, "worker", gpu=True, infiniband=True, puller="identity"),
+        bake.script(cluster, "control-plane", []),
+        bake.script(cluster, "worker", []),
+        bake.script(cluster, "worker", [], driver="595", infiniband=True, puller="identity"),
         etcd.patch_script(cluster),
         etcd.gate_script(ROLES["etcd"](cluster)),
         etcd.bootstrap_script(),

@@ -3,14 +3,13 @@
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
 
-from kilonode import conda
+from kilonode.offline import conda
+from tests.support.project import ROOT
 
-ROOT = Path(__file__).parents[2]
 WORKFLOWS = sorted((ROOT / ".github/workflows").iterdir())
 JOBS = [job for path in WORKFLOWS for job in yaml.safe_load(path.read_text())["jobs"].values()]
 STEPS = {step.get("id"): step for job in JOBS for step in job["steps"]}

@@ -6,8 +6,9 @@ An audit policy sees neither a request's outcome nor its text, so both are judge
 import json
 from urllib.parse import parse_qsl, urlencode
 
+from kilonode.core.names import CONTROLLERS
+
 from ..client import Json
-from ..names import CONTROLLERS
 
 _START = b'{"kind":"Event"'
 _READS = ("get", "list", "watch")

@@ -7,7 +7,8 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
-from .. import names
+from kilonode.core import names
+
 from ..client import Json
 from ..service import write
 from .problem import Problem

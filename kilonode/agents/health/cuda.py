@@ -12,7 +12,8 @@ from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
-from .. import names
+from kilonode.core import names
+
 from .problem import Problem, broken
 
 _SECONDS = 100

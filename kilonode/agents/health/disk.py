@@ -4,7 +4,8 @@ import errno
 import os
 from pathlib import Path
 
-from .. import names
+from kilonode.core import names
+
 from .problem import Problem, broken
 
 _BROKEN_DISK = (errno.EIO, errno.EROFS, errno.ENXIO, errno.ENODEV, errno.EBADMSG)

@@ -4,7 +4,8 @@ import re
 import subprocess
 from pathlib import Path
 
-from .. import names
+from kilonode.core import names
+
 from .problem import Problem, broken
 
 _GPU_IS_LOST = re.compile("Unable to determine the device handle|GPU is lost|No devices were found")

@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from .. import names
+from kilonode.core import names
+
 from .problem import Problem
 
 # Only the kernel writes at a priority below 8. A job's name comes later in the line, and so cannot pass for a code.

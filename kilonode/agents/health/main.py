@@ -6,7 +6,9 @@ import subprocess
 import time
 from pathlib import Path
 
-from .. import metadata, names
+from kilonode.core import names
+
+from .. import metadata
 from ..client import Api
 from ..service import every
 from . import cuda, disk, gpus, kernel, maintenance

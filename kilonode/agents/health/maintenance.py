@@ -1,6 +1,7 @@
 """Azure's Scheduled Events."""
 
-from .. import names
+from kilonode.core import names
+
 from ..client import Json
 from .problem import Problem
 

@@ -6,7 +6,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from .. import names
+from kilonode.core import names
+
 from ..service import write
 from .problem import Problem, broken
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .. import names
+from kilonode.core import names
 
 
 class Problem(NamedTuple):

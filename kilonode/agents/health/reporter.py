@@ -3,7 +3,8 @@
 import random
 import time
 
-from .. import names
+from kilonode.core import names
+
 from ..client import Api, Json
 from ..service import log, stamp
 

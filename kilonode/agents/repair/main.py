@@ -9,7 +9,9 @@ import prometheus_client
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from .. import approver, names
+from kilonode.core import names
+
+from .. import approver
 from ..client import Api
 from ..events import Events
 from ..lease import Lease

@@ -6,7 +6,8 @@ from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from .. import names
+from kilonode.core import names
+
 from .decision import Decision
 from .decision.faults import Severity
 from .decision.fleet import Pod, ScaleSet
@@ -16,7 +17,7 @@ _STATES = ("starting", "idle", "busy", "cordoned", "failing", "leaving")
 
 
 def family(name: str, labels: str, values: Mapping[Any, float]) -> Metric:
-    """Each key is a tuple of the labels' values. docs/monitoring.md says what each series counts."""
+    """Each key is a tuple of the labels' values. docs/operators/monitoring.md says what each series counts."""
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     metric = kind(f"kilonode_{name}", "", labels=labels.split())
     for key, value in values.items():

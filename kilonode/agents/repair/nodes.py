@@ -1,6 +1,7 @@
 """Carries out what the decision asks of the Kubernetes API."""
 
-from .. import names
+from kilonode.core import names
+
 from ..client import Api, CallFailed, Json
 from ..events import Events
 from .decision.actions import Change, Evict, Forget

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from .. import names
+from kilonode.core import names
+
 from ..client import Json
 from ..service import epoch
 from .decision import faults
@@ -76,9 +77,9 @@ def scale_set(body: Json, before: ScaleSet | None) -> ScaleSet:
     """Its tags change together with its model. The autoscaler reads the same ones for the labels and taints."""
     tags = body.get("tags") or {}
     # Whether a running VM has GPUs does not change with its pool's size.
-    labels = {key: value for key, value in _template(tags, "label").items() if key != names.GPU_LABEL}
+    labels = {key: value for key, value in names.node_template(tags, "label").items() if key != names.GPU_LABEL}
     taints = []
-    for key, text in _template(tags, "taint").items():
+    for key, text in names.node_template(tags, "taint").items():
         value, _, effect = text.rpartition(":")
         taints.append({"key": key, "effect": effect} | ({"value": value} if value else {}))
     return ScaleSet(
@@ -90,12 +91,6 @@ def scale_set(body: Json, before: ScaleSet | None) -> ScaleSet:
         taints=taints,
         ever_managed=managed_keys(labels, taints) | (before.ever_managed if before else frozenset()),
     )
-
-
-def _template(tags: Mapping[str, str], part: str) -> dict[str, str]:
-    prefix = f"{names.TEMPLATE_TAG}_{part}_"
-    own = {key.removeprefix(prefix): value for key, value in tags.items() if key.startswith(prefix)}
-    return {key.replace("_", "/").replace("~2", "_"): value for key, value in own.items()}
 
 
 def _devices(status: Json, prefix: str) -> Devices:

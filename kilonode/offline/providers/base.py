@@ -14,8 +14,8 @@ from google.protobuf.struct_pb2 import Struct
 from google.rpc.status_pb2 import Status
 from pulumi.runtime.proto import plugin_pb2, provider_pb2
 
+from kilonode.core.findings import Finding
 from kilonode.offline.cloud import Cloud, Properties
-from kilonode.report import Violation
 
 
 class Refused(Exception):
@@ -53,7 +53,7 @@ class BaseProvider:
 
     rule = "provider-refuses"
 
-    def __init__(self, version: str, cloud: Cloud, planned: Cloud, refusals: list[Violation]) -> None:
+    def __init__(self, version: str, cloud: Cloud, planned: Cloud, refusals: list[Finding]) -> None:
         self.version = version
         self.cloud = cloud
         self.planned = planned
@@ -133,10 +133,10 @@ class BaseProvider:
         return grpc.unary_unary_rpc_method_handler(handle, request_type.FromString, lambda m: m.SerializeToString())
 
     def _record(self, urn: str, refusal: Refused) -> None:
-        self._refusals.extend(Violation(self.rule, "mandatory", Urn.parse(urn).name, why) for why in refusal.args)
+        self._refusals.extend(Finding(self.rule, "mandatory", Urn.parse(urn).name, why) for why in refusal.args)
 
     def warn(self, urn: Urn, reasons: list[str]) -> None:
-        self._refusals.extend(Violation(self.rule, "advisory", urn.name, why) for why in reasons)
+        self._refusals.extend(Finding(self.rule, "advisory", urn.name, why) for why in reasons)
 
     def _configure(self, call: Any) -> Any:
         self.config = _plain(call.args)

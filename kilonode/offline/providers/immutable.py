@@ -7,9 +7,10 @@ refuses it if the field is immutable.
 import re
 from typing import Any
 
+from kilonode.core.quantities import quantity
+from kilonode.core.refusals.objects import REPLACED_FOR
 from kilonode.offline.cloud import Properties
 from kilonode.offline.providers.values import at, changed, items, unknown_at
-from kilonode.refusals.objects import REPLACED_FOR
 
 
 def _spec(names: str) -> tuple[str, ...]:
@@ -67,7 +68,6 @@ _REFUSED_ONCE_SET = {
     "core:Secret": "immutable",
 }
 _MUTABLE_IN_A_POD = ("activeDeadlineSeconds", "schedulingGates", "tolerations")
-_QUANTITY = re.compile(r"(\d+(?:\.\d+)?)(?:([kKMGTPE])(i?))?")
 
 
 def replacing(type_token: str, old: Properties, new: Properties, *, mutable_data: bool = False) -> list[str]:
@@ -80,7 +80,8 @@ def replacing(type_token: str, old: Properties, new: Properties, *, mutable_data
         found.append("metadata.namespace")
     for path in _spec("containers initContainers") if kind == "core:Pod" else ():
         was, now = ([[at(c, key) for key in _OF_A_CONTAINER.split()] for c in items(side, path)] for side in (old, new))
-        found += [path] * (was != now)
+        if was != now:
+            found.append(path)
     return found
 
 
@@ -99,18 +100,12 @@ def refused(type_token: str, old: Properties, new: Properties) -> list[str]:
 
     found = list(filter(differs, fields))
     if kind == "core:PersistentVolumeClaim":
-        was, now = (_bytes(at(side, "spec.resources.requests.storage")) for side in (old, new))
-        found += ["spec.resources.requests.storage, which can only grow"] * (0 < now < was)
+        was, now = (quantity(at(side, "spec.resources.requests.storage")) for side in (old, new))
+        if 0 < now < was:
+            found.append("spec.resources.requests.storage, which can only grow")
     return found
 
 
 def _kind(type_token: str) -> str:
     """With the group, since a custom kind may also be called Job or Service."""
     return re.sub(r"^kubernetes:|/[^:]*", "", type_token)
-
-
-def _bytes(quantity: object) -> float:
-    if not (found := _QUANTITY.fullmatch(str(quantity))):
-        return 0
-    power = "KMGTPE".index(found[2].upper()) + 1 if found[2] else 0
-    return float(found[1]) * float(1024 if found[3] else 1000) ** power

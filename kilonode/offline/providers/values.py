@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kilonode.model.resources import UNKNOWN as UNKNOWN
-from kilonode.model.resources import leaves
+from kilonode.core.model.resources import UNKNOWN as UNKNOWN
+from kilonode.core.model.resources import leaves
 
 
 def at(value: Any, path: str) -> Any:

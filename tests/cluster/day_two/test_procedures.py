@@ -19,14 +19,14 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
-from components.boot import etcd
-from components.config import Cluster
 from kilonode.agents.approver import REQUESTS
-from kilonode.errors import ClusterFailed, ToolFailed
+from kilonode.components.boot import etcd
+from kilonode.components.config import Cluster
+from kilonode.core.errors import ClusterFailed, ToolFailed
 from kilonode.rehearsal.api import is_ready
 from kilonode.rehearsal.smoke import server_pod
-from tests.cluster import fleet, joining
-from tests.cluster.control_plane import (
+from tests.support.cluster import fleet, joining
+from tests.support.cluster.control_plane import (
     account_token,
     ask,
     await_recovery,
@@ -39,9 +39,9 @@ from tests.cluster.control_plane import (
     run_pod,
     scratch_namespace,
 )
-from tests.cluster.day_two import patching
-from tests.cluster.load import WriteLoad
-from tests.cluster.prometheus import PROMETHEUS
+from tests.support.cluster.load import WriteLoad
+from tests.support.cluster.prometheus import PROMETHEUS
+from tests.support.day_two import patching
 
 RESTORE = "/usr/local/lib/kilonode/etcd-restore"
 

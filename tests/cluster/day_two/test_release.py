@@ -7,22 +7,23 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kilonode.changes.revision import Revision
-from kilonode.errors import ToolFailed
+from kilonode.core.errors import ToolFailed
+from kilonode.core.refusals import ALLOW
 from kilonode.offline.project import Project
 from kilonode.offline.workspace import Workspace
-from kilonode.refusals import ALLOW
-from kilonode.rehearsal import archives
 from kilonode.rehearsal.api import is_ready
-from kilonode.rehearsal.cluster import Cluster
+from kilonode.rehearsal.cluster import Rehearsal
 from kilonode.rehearsal.deployment import Deployment, addon_images
+from kilonode.rehearsal.images import archives
 from kilonode.rehearsal.preparation import prepare
-from kilonode.rehearsal.sandbox import Sandbox
+from kilonode.rehearsal.sandbox.namespaces import Sandbox
 from kilonode.rehearsal.smoke import server_pod
-from tests.cluster import fleet
-from tests.cluster.conftest import COMMON, ROOT, SMALL
-from tests.cluster.control_plane import eventually
-from tests.cluster.day_two.conftest import Life
-from tests.test_released import RELEASE, STEPS
+from tests.support.cluster import fleet
+from tests.support.cluster.control_plane import eventually
+from tests.support.cluster.stacks import COMMON, SMALL
+from tests.support.day_two.life import Life
+from tests.support.project import ROOT
+from tests.support.released import RELEASE, STEPS
 
 BOTH = ("started\n", "ran\n")
 
@@ -35,7 +36,7 @@ def life(programs, tmp_path_factory):
     old.cloud.lenient = True
     prepared = prepare(old, "dev", sets, programs, print)
     with Sandbox() as sandbox:
-        cluster = Cluster(sandbox, prepared.state, programs, prepared.images)
+        cluster = Rehearsal(sandbox, prepared.state, programs, prepared.images)
         Deployment(cluster, {"system-0": 1, "cpu-0": 1}, print).run()
         start_pod(cluster, "old", cluster.sets["cpu-0"][0])
         yield Life(Workspace(Project(ROOT), scratch), cluster, sets)
@@ -55,7 +56,7 @@ def logs_and_exec(cluster, pod, server=None):
 
 
 def older_workers(cluster):
-    """As docs/security.md has it."""
+    """As docs/operators/security.md has it."""
     listed = cluster.kubectl("get", "nodes", "--selector=!kilonode/signed-kubelet", "--output=name")
     return {name.removeprefix("node/") for name in listed.split()}
 
@@ -97,7 +98,7 @@ def test_verification_takes_a_new_worker_and_refuses_one_from_the_release(life):
     # So that its address is not on the first page of Azure's list.
     spec = cluster.state.machines["cpu-0"]
     for index in range(1, 150):
-        cluster.scale_sets.add(spec, index, "Creating")
+        cluster.add(spec, index, "Creating")
     start_pod(cluster, "new", cluster.boot(spec, 150))
     assert older_workers(cluster) == old
     assert eventually(cluster, "its certificate", lambda: logs_and_exec(cluster, "new")) == BOTH

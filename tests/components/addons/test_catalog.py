@@ -7,9 +7,9 @@ from ipaddress import IPv4Network
 import pytest
 import yaml
 
-from components.addons import catalog
-from components.addresses import AddressPlan
-from components.config.cluster import Cluster
+from kilonode.components.addons import catalog
+from kilonode.components.addresses import AddressPlan
+from kilonode.components.config.cluster import Cluster
 
 PLAN = AddressPlan(IPv4Network("10.4.0.0/15"), IPv4Network("172.16.0.0/16"))
 GPU = {"vmSize": "Standard_NC24ads_A100_v4", "max": 7500}

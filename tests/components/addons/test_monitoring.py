@@ -5,12 +5,12 @@ import pytest
 import yaml
 from pydantic import ValidationError
 
-from components.addons import alerting, catalog, order
-from components.addresses import AddressPlan
-from components.config import alert_rules
-from components.config.cluster import Cluster
-from components.config.errors import parse
-from components.config.manifests import identity
+from kilonode.components.addons import alerting, catalog, order
+from kilonode.components.addresses import AddressPlan
+from kilonode.components.config.checks import alert_rules
+from kilonode.components.config.cluster import Cluster
+from kilonode.components.config.errors import parse
+from kilonode.core.objects import identity
 
 PLAN = AddressPlan(IPv4Network("10.4.0.0/15"), IPv4Network("172.16.0.0/16"))
 RULES = """\

@@ -3,12 +3,12 @@ from itertools import pairwise
 
 import pytest
 
-from components.addons import catalog, order
-from components.addresses import AddressPlan
-from components.config import webhooks
-from components.config.cluster import Cluster
-from components.config.manifests import identity, pod_of
-from tests.components.addons.operators import body, definition, rights, webhook, workload
+from kilonode.components.addons import catalog, order
+from kilonode.components.addresses import AddressPlan
+from kilonode.components.config.checks import webhooks
+from kilonode.components.config.cluster import Cluster
+from kilonode.core.objects import identity, pod_of
+from tests.support.program.operators import body, definition, rights, webhook, workload
 
 PLAN = AddressPlan(IPv4Network("10.4.0.0/15"), IPv4Network("172.16.0.0/16"))
 CPU, GPU = {"vmSize": "Standard_D8ds_v5", "max": 5}, {"vmSize": "Standard_NC24ads_A100_v4", "max": 5}
@@ -162,7 +162,7 @@ def test_a_server_that_no_pool_takes_may_use_the_system_pool(pools, pod, tolerat
     ],
 )
 def test_a_webhook_that_would_refuse_everything_from_behind_flannel_is_a_fault(network, options, refused):
-    faults = webhooks.faults(Cluster.model_validate({"podNetwork": network}), webhook("queues", ["*"], **options))
+    faults = webhooks.errors(Cluster.model_validate({"podNetwork": network}), webhook("queues", ["*"], **options))
     assert ["Deployment queues/queues serves the webhook" in fault for fault in faults] == [True] * refused
 
 
@@ -171,4 +171,4 @@ def test_an_object_of_the_wrong_shape_is_left_for_the_api_server_to_refuse(wrong
     for field in ("spec", "webhooks", "subjects"):
         broken = [each | {field: wrong} for each in MANIFESTS]
         assert "Job/train" in Order(broken).bodies
-        assert len(list(webhooks.faults(Cluster.model_validate({"podNetwork": "flannel"}), broken))) <= 2
+        assert len(list(webhooks.errors(Cluster.model_validate({"podNetwork": "flannel"}), broken))) <= 2

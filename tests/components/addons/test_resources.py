@@ -8,11 +8,10 @@ import pytest
 from google.protobuf.json_format import MessageToDict
 from pulumi.runtime.mocks import MockMonitor
 
-from components.addons import catalog
-from components.addons.addons import Addons
-from components.addons.join import Join
-from components.addresses import AddressPlan
-from components.config.cluster import Cluster
+from kilonode.components.addons import catalog
+from kilonode.components.addons.addons import Addons, Join
+from kilonode.components.addresses import AddressPlan
+from kilonode.components.config.cluster import Cluster
 
 CLUSTER = Cluster.model_validate({"podNetwork": "flannel", "alerts": {"webhook": "https://alerts.invalid/hunter2"}})
 PLAN = AddressPlan(IPv4Network("10.4.0.0/15"), CLUSTER.service_cidr)

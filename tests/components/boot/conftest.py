@@ -6,8 +6,8 @@ from ipaddress import IPv4Network
 import pytest
 import yaml
 
-from components.addresses import AddressPlan
-from components.config.cluster import Cluster
+from kilonode.components.addresses import AddressPlan
+from kilonode.components.config.cluster import Cluster
 
 
 class Machine:

@@ -4,8 +4,9 @@ import sys
 
 import pytest
 
-from components import comments
-from components.boot import agents
+from kilonode.components import comments
+from kilonode.components.boot import agents
+from tests.support.imports import reached, within
 
 
 @pytest.mark.parametrize("service", agents.MODULES)
@@ -34,3 +35,9 @@ def test_a_workers_image_holds_nothing_of_repair():
 def test_python_loses_its_comments_and_docstrings_and_keeps_its_strings(text, bare):
     assert comments.python(text) == bare
     ast.parse(bare)
+
+
+def test_the_agents_import_only_what_the_bake_installs():
+    found = reached("kilonode.agents") - reached("kilonode.core.names") - {"kilonode.core", "kilonode.core.names"}
+    outside = {name.partition(".")[0] for name in found if not within(name, "kilonode.agents") and name != "kilonode"}
+    assert outside - sys.stdlib_module_names == {"cryptography", "prometheus_client", "urllib3"}

@@ -3,7 +3,7 @@ import re
 import pytest
 import yaml
 
-from components.boot import api_server, contract
+from kilonode.components.boot import api_server, contract
 
 
 @pytest.fixture

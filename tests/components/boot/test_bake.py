@@ -2,8 +2,8 @@ import shlex
 
 import pytest
 
-from components.addons.catalog import agent_images
-from components.boot import bake
+from kilonode.components.addons.catalog import agent_images
+from kilonode.components.boot import bake
 
 DIGEST = "sha256:" + "a" * 64
 
@@ -25,16 +25,17 @@ def preloaded(script):
     ],
 )
 def test_an_image_is_baked_under_the_name_that_the_kubelet_asks_for(cluster, written, full):
-    assert full in preloaded(bake.script(cluster(image={"preload": [written]}), "worker", gpu=False))
+    assert full in preloaded(bake.script(cluster(image={"preload": [written]}), "worker", []))
 
 
 def test_the_order_of_preloaded_images_makes_no_new_image(cluster):
     one, other = (cluster(image={"preload": images}) for images in (["a", "b"], ["b", "a", "a:latest"]))
-    assert bake.script(one, "worker", gpu=False) == bake.script(other, "worker", gpu=False)
+    assert bake.script(one, "worker", []) == bake.script(other, "worker", [])
 
 
 def test_only_a_gpu_image_has_the_driver_and_the_device_plugin(cluster):
-    plain, gpu = (bake.script(cluster(), "worker", gpu, agent_images(cluster(), gpu)) for gpu in (False, True))
+    plain = bake.script(cluster(), "worker", agent_images(cluster(), gpus=False))
+    gpu = bake.script(cluster(), "worker", agent_images(cluster(), gpus=True), driver="595")
     assert "nvidia-driver" not in plain and "device-plugin" not in plain
     assert "nvidia-container-toolkit" in gpu
     assert preloaded(gpu) == agent_images(cluster(), gpus=True)
@@ -44,15 +45,15 @@ def test_workers_settings_leave_the_control_plane_image_alone(cluster):
     changed = cluster(
         podNetwork="flannel", image={"preload": ["python"]}, pools={"gpu": {"vmSize": "Standard_NC24", "max": 9}}
     )
-    assert bake.script(changed, "control-plane", gpu=False) == bake.script(cluster(), "control-plane", gpu=False)
+    assert bake.script(changed, "control-plane", []) == bake.script(cluster(), "control-plane", [])
 
 
 def test_without_gangs_no_coscheduling_image_is_fetched(cluster):
-    assert "scheduler-plugins" in bake.script(cluster(), "control-plane", gpu=False)
-    assert "scheduler-plugins" not in bake.script(cluster(scheduler={"gang": False}), "control-plane", gpu=False)
+    assert "scheduler-plugins" in bake.script(cluster(), "control-plane", [])
+    assert "scheduler-plugins" not in bake.script(cluster(scheduler={"gang": False}), "control-plane", [])
 
 
 def test_a_patch_release_and_a_mirror_reach_the_script(cluster):
     settings = cluster(kubernetesVersion="1.35.2", image={"mirror": "file:///srv/mirror/"})
-    lines = bake.script(settings, "worker", gpu=False).splitlines()
+    lines = bake.script(settings, "worker", []).splitlines()
     assert lines[:3] == ["#!/bin/bash", "MIRROR=file:///srv/mirror", "KUBERNETES=1.35.2"]

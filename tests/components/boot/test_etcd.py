@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from components.boot import etcd
+from kilonode.components.boot import etcd
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from components.boot.cloud_config import source
+from kilonode.components.boot.cloud_config import source
 
 # A disk's name ends in its size. The script ends where it would first write to one.
 DEVICES = """

@@ -2,9 +2,9 @@ import tomllib
 
 import pytest
 
-from components.boot import bake, worker
-from components.config.errors import ConfigError
-from components.releases import RELEASES
+from kilonode.components.boot import bake, worker
+from kilonode.components.config.errors import ConfigError
+from kilonode.components.releases import RELEASES
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_the_sandbox_image_is_the_one_that_was_baked(node, cluster, version):
         image = config["io.containerd.grpc.v1.cri"]["sandbox_image"]
     else:
         image = config["io.containerd.cri.v1.images"]["pinned_images"]["sandbox"]
-    assert f"\nPAUSE_IMAGE={image}\n" in bake.script(cluster(kubernetesVersion=version), "worker", gpu=False)
+    assert f"\nPAUSE_IMAGE={image}\n" in bake.script(cluster(kubernetesVersion=version), "worker", [])
 
 
 @pytest.mark.parametrize(("size", "runtime"), [("Standard_D15_v2", "runc"), ("Standard_NC24ads_A100_v4", "nvidia")])

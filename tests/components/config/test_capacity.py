@@ -1,16 +1,11 @@
 import pytest
 
-from components.boot import bake
-from components.workers.allocatable import allocatable
-from kilonode.azure import sizes
-from tests.components.config.test_stack import errors, stack
+from kilonode.components.boot import bake
+from kilonode.components.workers.allocatable import allocatable
+from kilonode.core.azure import sizes
+from tests.support.program.settings import A100, HELD, REGISTRY, SHAPE, errors, stack
 
 H100 = {"vmSize": "Standard_ND96isr_H100_v5", "max": 10}
-A100 = {"vmSize": "Standard_NC24ads_A100_v4", "max": 10}
-PROVIDERS = "/subscriptions/11111111-2222-3333-4444-555555555555/resourceGroups/shared/providers"
-HELD = {"capacityReservationGroup": f"{PROVIDERS}/Microsoft.Compute/capacityReservationGroups/held"}
-REGISTRY = f"{PROVIDERS}/Microsoft.ContainerRegistry/registries/MyLab"
-SHAPE = {"family": "standardXFamily", "vcpus": 64, "memoryGiB": 256, "localDiskGiB": 880, "gpus": 2}
 
 
 def with_pool(pool, **more):

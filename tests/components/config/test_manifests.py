@@ -1,6 +1,6 @@
 import pytest
 
-from components.config.manifests import load
+from kilonode.components.config.manifests import load
 
 CONFIG_MAP = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n"
 

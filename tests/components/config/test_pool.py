@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from components.config.pool import Pool
-from tests.components.config.test_stack import errors, stack
+from kilonode.components.config.pool import Pool
+from tests.support.program.settings import errors, stack
 
 H100 = {"vmSize": "Standard_ND96isr_H100_v5", "infiniband": True}
 

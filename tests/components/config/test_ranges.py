@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.components.company import HUB
-from tests.components.config.test_stack import errors, stack
+from tests.support.program.company import HUB
+from tests.support.program.settings import errors, stack
 
 JOINED = {"cluster.hubStack": None, "cluster.existingHub": {"vnetId": HUB}, "network.vpnClients": None}
 FIREWALL = {"cluster.egress.firewall": "10.0.1.4"}

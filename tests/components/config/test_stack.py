@@ -1,34 +1,13 @@
-import copy
 import random
-from pathlib import Path
 
 import pytest
 import yaml
 
-from components.check import faults
-from components.config.errors import ConfigError
-from components.config.stack import load
-
-ROOT = Path(__file__).parents[3]
-NETWORK = {"hub": "10.0.0.0/22", "vpnClients": "172.20.0.0/22", "spokes": {"a": "10.2.0.0/15", "b": "10.4.0.0/15"}}
-CLUSTER = {"hubStack": "hub", "pools": {"cpu": {"vmSize": "Standard_D15_v2", "max": 10}}}
-
-
-def stack(changes=(), name="a", location="westus3"):
-    values = copy.deepcopy({"network": NETWORK, "cluster": CLUSTER})
-    for path, value in dict(changes).items():
-        *parents, last = path.split(".")
-        holder = values
-        for key in parents:
-            holder = holder.setdefault(key, {})
-        holder[last] = value
-    return load(name, location, values, faults)
-
-
-def errors(changes=(), **where):
-    with pytest.raises(ConfigError) as raised:
-        stack(changes, **where)
-    return raised.value.errors
+from kilonode.components.config.errors import ConfigError
+from kilonode.components.config.stack import load
+from tests.support.imports import reached
+from tests.support.program.settings import errors, stack
+from tests.support.project import ROOT
 
 
 @pytest.mark.parametrize("size", [2500, 7500])
@@ -199,3 +178,9 @@ def test_a_gang_that_the_release_cannot_serve_is_refused(tmp_path):
     assert len(stack({"cluster.manifests": [str(group)]}).manifests) == 1
     (error,) = errors({"cluster.manifests": [str(group)], "cluster.kubernetesVersion": "1.37"})
     assert error.startswith("cluster.manifests: the PodGroup train is Coscheduling's")
+
+
+def test_the_settings_and_user_data_need_no_pulumi():
+    found = reached("kilonode.components.config", "kilonode.components.boot", "kilonode.core")
+    assert [name for name in found if name.startswith("pulumi")] == []
+    assert "pulumi" in reached("kilonode.components.program")

@@ -2,13 +2,10 @@ from copy import deepcopy
 
 import pytest
 
-from components.addons import catalog
-from components.config.manifests import identity
-from tests.components.config.test_capacity import A100, PROVIDERS
-from tests.components.config.test_stack import errors, stack
+from kilonode.components.addons import catalog
+from kilonode.core.objects import identity
+from tests.support.program.settings import A100, CONTAINER, GUID, errors, stack
 
-GUID = "6f1c2a9e-0b7d-4c35-9a41-d2e8b5c7f310"
-CONTAINER = f"{PROVIDERS}/Microsoft.Storage/storageAccounts/lab/blobServices/default/containers/images"
 LAB = {
     "cluster.login": {"clientId": GUID, "admins": ["ops"]},
     "cluster.pools.p": A100,

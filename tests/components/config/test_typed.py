@@ -1,17 +1,15 @@
 """Stack files through the real engine, which respells numbers and ignores what is out of place."""
 
-import shutil
-
 import pytest
 
-from components.config.errors import ConfigError
-from components.config.stack import from_engine
-from components.config.typed import restored
-from kilonode import stack_files
-from kilonode.errors import BadInput
-from kilonode.model.machines import machines
-from kilonode.report import stack_of
-from tests.conftest import ROOT
+from kilonode.components.config.errors import ConfigError
+from kilonode.components.config.stack import from_engine
+from kilonode.components.config.typed import restored
+from kilonode.core import stack_files
+from kilonode.core.errors import BadInput
+from kilonode.core.model.machines import machines
+from kilonode.core.report import stack_of
+from tests.support.project import copy_program
 
 SECURE = "{secure: 'v1:AAAA:BBBB'}"
 LABELS = {"cuda": "12.10", "rack": "0100", "day": "2026-01-05", "size": "1e3", "spot": "True", "1.10": "on"}
@@ -20,10 +18,7 @@ LABELS = {"cuda": "12.10", "rack": "0100", "day": "2026-01-05", "size": "1e3", "
 @pytest.fixture
 def project(tmp_path):
     def edited(file, old, new):
-        for path in (ROOT / "__main__.py", *ROOT.glob("Pulumi*.yaml")):
-            shutil.copy(path, tmp_path)
-        for folder in ("components", "policies"):
-            (tmp_path / folder).symlink_to(ROOT / folder)
+        copy_program(tmp_path)
         text = (tmp_path / file).read_text()
         assert old in text
         (tmp_path / file).write_text(text.replace(old, new))
@@ -41,7 +36,7 @@ def test_what_was_typed_is_what_a_machine_gets_and_an_encrypted_setting_is_named
     assert found["gpu-0"].node_template("label").items() >= LABELS.items()
     assert found["api-servers"].flag("kube-apiserver", "goaway-chance") == "0.0020"
     assert found["gpu-0"].tags["kilonode-secure-settings"] == "cluster.pools.gpu.kubelet.maxPods"
-    assert [v.resource for v in report.violations if v.rule == "no-secrets-in-boot-data"] == ["gpu-0"]
+    assert [v.resource for v in report.findings if v.rule == "no-secrets-in-boot-data"] == ["gpu-0"]
     assert [r.name for r in report.resources if r.type.endswith(":PublicIPAddress")] == ["vpn"]
 
 

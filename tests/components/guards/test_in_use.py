@@ -4,12 +4,11 @@ import json
 
 import pytest
 
-from kilonode.errors import ToolFailed
+from kilonode.core.errors import ToolFailed
 from kilonode.offline.project import Project
 from kilonode.offline.providers.azure import changes
-from tests.components.guards.test_pools import way
-from tests.components.test_guards import IMPORTER, refusals
-from tests.components.test_updates import SETS, changed
+from tests.support.program.guards import IMPORTER, refusals, way
+from tests.support.program.updates import SETS, changed
 
 VNET = "Microsoft.Network/virtualNetworks"
 H100 = "cluster.pools.h100"
@@ -24,7 +23,7 @@ def test_larger_fabrics_are_refused_for_the_vms_that_azure_has_and_the_printed_s
     for name in ("h100-7", "h100-19"):
         scale_set(workspace, name)["sku"]["capacity"] = 50
     before = json.dumps(workspace.cloud.resources)
-    (refusal,) = workspace.up("h100-2000", [larger, "cluster.apiServers.flags.v=3"]).violations
+    (refusal,) = workspace.up("h100-2000", [larger, "cluster.apiServers.flags.v=3"]).findings
     assert (refusal.rule, json.dumps(workspace.cloud.resources)) == ("kills-jobs", before)
     assert "h100-7, h100-19 (100 running VMs)" in refusal.message
 
@@ -47,7 +46,7 @@ def test_a_set_sheds_its_nodes_and_goes_once_it_is_empty_even_if_a_job_starts_du
     gpu["sku"]["capacity"] = 0
     workspace.cloud.fault = lambda written: gpu["sku"].update(capacity=1) if written["name"] == "api-ready" else None
     late = workspace.up("dev", gone)
-    assert [v.rule for v in late.violations] == ["kills-jobs"] and scale_set(workspace, "gpu-0")
+    assert [v.rule for v in late.findings] == ["kills-jobs"] and scale_set(workspace, "gpu-0")
     assert [r.name for r in late.resources if r.op == "delete"] == []
 
     workspace.engine.variables["KILONODE_ALLOW"] = "Kills-Jobs"
@@ -75,8 +74,8 @@ def test_a_large_cluster_takes_a_tag_and_takes_dns_servers_by_the_printed_way(de
 @pytest.mark.parametrize("place", ["addons.monitoring.prometheus", "addons.order.steps", "workers.pools.allocatable"])
 def test_an_exception_anywhere_ends_the_run_and_quotes_nothing(preview, program, request, place):
     module, _, name = place.rpartition(".")
-    broken = f"import components.{module} as broken\nbroken.{name} = lambda *_: int('hunter' + str(2))\nCluster("
-    source = IMPORTER.format(root=str(request.config.rootpath)).replace("\nCluster(", f"\n{broken}")
+    broken = f"import kilonode.components.{module} as broken\nbroken.{name} = lambda *_: int('hunter' + str(2))"
+    source = IMPORTER.format(root=str(request.config.rootpath)).replace("\nCluster.", f"\n{broken}\nCluster.")
     with pytest.MonkeyPatch.context() as patch, pytest.raises(ToolFailed, match="unexpected ValueError") as raised:
         patch.setattr(Project, "packs", lambda _: [])
         preview("test", root=program(source, "ours: {}"))

@@ -10,15 +10,13 @@ from typing import NamedTuple
 
 import pytest
 
-from components.config import reference
+from generators import configuration
 from kilonode.changes.preview import compare
-from kilonode.refusals import ALLOW, RULES
-from tests.certificates import self_signed
-from tests.components.company import COMPANY, HUB
-from tests.components.config.test_capacity import HELD, PROVIDERS
-from tests.components.config.test_teams import CONTAINER, GUID
-from tests.components.guards.test_pools import H100
-from tests.components.guards.test_wanted import body
+from kilonode.core.refusals import ALLOW, RULES
+from tests.support.certificates import self_signed
+from tests.support.program.company import COMPANY, HUB
+from tests.support.program.guards import H100, body
+from tests.support.program.settings import CONTAINER, GUID, HELD, PROVIDERS
 
 
 class Does(NamedTuple):
@@ -292,7 +290,7 @@ ROWS = [(update, key) for update, (_, rows) in UPDATES.items() for key in rows]
 
 
 def test_every_key_has_a_row():
-    keys = re.findall(r"(?m)^\| `(\S+)` \|", reference.page())
+    keys = re.findall(r"(?m)^\| `(\S+)` \|", configuration.page())
     assert sorted(key for _, key in ROWS) == sorted([*keys, "azure-native:location"])
 
 
@@ -301,7 +299,7 @@ def test_a_changed_key_does_what_its_row_says(updated, update, key):
     report, row = updated(update), UPDATES[update][1][key]
     if isinstance(row, Refused):
         assert refusals(key, row) <= {refusal[:2] for refusal in report.allowed}
-        assert row.rule in {violation.rule for violation in report.violations if violation.level == "mandatory"}
+        assert row.rule in {finding.rule for finding in report.findings if finding.level == "mandatory"}
     elif key == "cluster.protect":
         assert [resource.name for resource in report.resources if resource.protect and resource.op != "delete"] == []
     else:

@@ -1,18 +1,14 @@
 """Edits of one pool, by the thousand. `test_sequences.py` takes a few under the engine."""
 
 import random
-import re
 from dataclasses import replace
 
 import pytest
-import yaml
 
-from components import config
-from components.guards.wanted import of_pool
-from kilonode.refusals import compare
-
-H100 = {"vmSize": "Standard_ND96isr_H100_v5", "infiniband": True, "zones": [1]}
-CPU = {"vmSize": "Standard_D15_v2"}
+from kilonode.components import config
+from kilonode.components.guards.wanted import of_pool
+from kilonode.core.refusals import compare
+from tests.support.program.guards import CPU, H100, edited, way
 
 
 def fact(pool):
@@ -22,11 +18,6 @@ def fact(pool):
 def refusals(before, after, vms=lambda one: one.max):
     running = replace(fact(before), sets={name: replace(one, vms=vms(one)) for name, one in fact(before).sets.items()})
     return compare({0: running}, {0: fact(after)} if after else {})
-
-
-def way(reason):
-    """The settings that a refusal prints."""
-    return {key: yaml.safe_load(value) for key, value in re.findall(r"`(min|max|zones|sets): (.*?)`", reason)}
 
 
 def fixed(count, **more):
@@ -86,25 +77,6 @@ def test_an_empty_set_can_go_from_any_place_but_not_move():
         assert refusals(before, after, lambda _: 0) == []
     (refusal,) = refusals(before, before | {"zones": [1, 2]}, lambda _: 0)
     assert (refusal.rule, way(refusal.reason)) == ("azure-refuses", {"sets": sets(*[(1, 100)] * 3)})
-
-
-def edited(draw, pool):
-    """As people edit a pool. Each result is a valid one."""
-    pool, unit = dict(pool), 100 if pool.get("infiniband") else 1000
-    for key in draw.sample(["max", "min", "nodesPerFabric", "zones", "sets"], draw.randint(1, 2)):
-        if key == "max":
-            pool |= {"max": draw.randrange(0, 4 * unit, unit // 5), "sets": None}
-        elif key == "min":
-            pool["min"] = draw.choice([0, pool["max"], draw.randint(0, pool["max"])])
-        elif key == "nodesPerFabric" and pool.get("infiniband"):
-            pool["nodesPerFabric"] = draw.choice([40, 100, 110, 300])
-        elif key == "zones":
-            pool["zones"] = draw.sample([1, 2, 3], draw.randint(1, 3))
-        elif key == "sets":
-            entries = [{"zone": draw.choice([1, 1, 2, None]), "max": draw.randrange(0, unit + 1, 20)} for _ in range(3)]
-            pool["sets"] = [None if draw.random() < 0.1 else entry for entry in entries[: draw.randint(1, 3)]]
-            pool["max"] = sum(entry["max"] for entry in pool["sets"] if entry)
-    return pool | {"min": min(pool.get("min", 0), pool["max"])}
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -14,12 +14,11 @@ import yaml
 
 from kilonode.offline.project import Project
 from kilonode.offline.workspace import Workspace
-from tests.components.config.test_teams import GUID
-from tests.components.guards.test_pools import CPU, H100, edited, way
-from tests.components.guards.test_wanted import body, claim
-from tests.components.test_updates import SETS
-from tests.kilonode.changes.conftest import repository as repository
-from tests.kilonode.changes.conftest import run
+from tests.support.changes import run
+from tests.support.program.guards import CPU, H100, body, claim, edited, way
+from tests.support.program.settings import GUID
+from tests.support.program.updates import SETS
+from tests.support.project import program_files
 
 STEPS = 6
 HOLDERS = (":Namespace", ":CustomResourceDefinition", ":PersistentVolumeClaim")
@@ -83,20 +82,15 @@ def workers(workspace):
 
 
 def refused(report):
-    return Counter(v.rule for v in report.violations if v.level == "mandatory")
+    return Counter(v.rule for v in report.findings if v.level == "mandatory")
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 1))))
 def test_each_update_is_refused_whole_or_loses_nothing_and_against_knows_what_it_can(
-    seed, repository, request, tmp_path_factory
+    seed, repository, tmp_path_factory
 ):
-    program = {
-        path.relative_to(request.config.rootpath): path.read_text()
-        for path in (request.config.rootpath / "components").rglob("*")
-        if path.is_file() and path.suffix != ".pyc"
-    }
     draw, lab, asked, outcomes = random.Random(seed), START, None, []
-    root = repository(program | files(lab))
+    root = repository(program_files() | files(lab))
     workspace = Workspace(Project(root), tmp_path_factory.mktemp("real"))
     workspace.deploy("lab")
     for step in range(STEPS):
@@ -116,24 +110,24 @@ def test_each_update_is_refused_whole_or_loses_nothing_and_against_knows_what_it
         against = run(root, "lab", tmp_path_factory.mktemp("against"))
         workspace.project = Project(root)
         report = workspace.up("lab")
-        print(step, json.dumps(asked), vms, report.violations, against.violations, sep="\n")
+        print(step, json.dumps(asked), vms, report.findings, against.findings, sep="\n")
         outcomes.append(report.passed)
         if is_idle and not is_printed:
             assert set(refused(against)) == set(refused(report))
         if against.passed and not report.passed:
-            assert all("running VM" in v.message for v in report.violations)
+            assert all("running VM" in v.message for v in report.findings)
             assert "the update will check" in " ".join(change.meaning for change in against.changes)
 
         if report.passed:
             after = workers(workspace)
             assert all(after[name]["sku"]["capacity"] == count for name, count in vms.items() if count)
             assert [r.urn for r in report.resources if r.op in ("delete", "replace") and r.type.endswith(HOLDERS)] == []
-            lab, asked, root = asked, None, repository(program | files(asked))
+            lab, asked, root = asked, None, repository(program_files() | files(asked))
             continue
         assert json.dumps(workspace.cloud.resources) == before and not is_printed
         assert [r.urn for r in report.resources if r.op != "same"] == []
         # Next comes the edit of the pools alone, with the settings that its refusals print.
-        ways = {v.resource.split(".")[2]: way(v.message) for v in report.violations if way(v.message)}
+        ways = {v.resource.split(".")[2]: way(v.message) for v in report.findings if way(v.message)}
         pools = asked["pools"] | {name: (asked["pools"].get(name) or lab["pools"][name]) | ways[name] for name in ways}
         asked = lab | {"pools": pools} if ways else None
     assert seed or {*outcomes} == {True, False}

@@ -2,15 +2,16 @@
 
 import pytest
 
-from components.addons import catalog
-from components.boot import api_server, cloud_config, etcd
-from components.config import stack
-from components.guards import Wanted
-from components.guards.wanted import of_hub
-from kilonode.refusals import compare
-from kilonode.refusals.api_servers import ApiServers, Version
-from tests.components.company import HUB
-from tests.components.config.test_teams import GUID
+from kilonode.components.addons import catalog
+from kilonode.components.boot import api_server, cloud_config, etcd
+from kilonode.components.config import stack
+from kilonode.components.guards import Wanted
+from kilonode.components.guards.wanted import of_hub
+from kilonode.core.refusals import compare
+from kilonode.core.refusals.api_servers import ApiServers, Version
+from tests.support.program.company import HUB
+from tests.support.program.guards import body, claim
+from tests.support.program.settings import GUID
 
 NETWORK = {"hub": "10.0.0.0/22", "vpnClients": "10.1.0.0/22", "spokes": {"test": "10.2.0.0/16"}}
 SECRETS = {"etcd-servers-overrides": "/secrets#https://10.2.0.20:2379"}
@@ -98,18 +99,9 @@ def test_the_api_servers_cannot_lose_a_zone_that_no_etcd_member_is_in():
     assert faults(facts(**small), facts(zones=[1], **small)) == ["cluster.zones", "cluster.pools.system.zones"]
 
 
-def body(kind, name="one", version="v1", namespace=None, **fields):
-    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
-    return {"apiVersion": version, "kind": kind, "metadata": metadata, **fields}
-
-
 def stateful(replicas=3, **retention):
     spec = {"replicas": replicas, "volumeClaimTemplates": [{}], "persistentVolumeClaimRetentionPolicy": retention}
     return body("StatefulSet", version="apps/v1", spec=spec)
-
-
-def claim(**spec):
-    return body("PersistentVolumeClaim", spec=spec)
 
 
 def binding(*groups, role="edit", kind="RoleBinding"):

@@ -1,20 +1,16 @@
 """One deployment of `dev` and one preview over it, through the real engine. Other cases edit what it recorded."""
 
-import base64
 import copy
-import os
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from kilonode.changes import preview as module
-from kilonode.changes import preview_over
 from kilonode.changes.preview import compare
-from kilonode.offline.project import Project
-from kilonode.report import Report
+from kilonode.core.report import Report
+from tests.support.changes import one, run
+from tests.support.project import ROOT, program_files
 
-ROOT = Path(__file__).parents[3]
 SETS = [
     "cluster.protect=false",
     "cluster.zones=[1, 2]",
@@ -36,17 +32,11 @@ MANIFESTS = """
 JOB = "---\n{apiVersion: kubeflow.org/v2beta1, kind: MPIJob, metadata: {name: train}, spec: {slotsPerWorker: 8}}\n"
 
 
-def run(root, stack, scratch, *sets, ref="HEAD"):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Project, "packs", lambda _: [])
-        return preview_over(ref, Project(root), stack, sets, scratch, lambda _: None)
-
-
 @pytest.fixture(scope="session")
 def sources():
     """The project's files, with `MANIFESTS` in `dev`."""
-    paths = [*ROOT.glob("Pulumi*.yaml"), ROOT / "__main__.py", *ROOT.glob("components/**/*")]
-    files = {path.relative_to(ROOT): path.read_text() for path in paths if path.is_file() and path.suffix != ".pyc"}
+    paths = [*ROOT.glob("Pulumi*.yaml"), ROOT / "__main__.py"]
+    files = program_files() | {path.relative_to(ROOT): path.read_text() for path in paths}
     files[Path("Pulumi.dev.yaml")] += "    manifests: [jobs.yaml]\n"
     return files | {"jobs.yaml": MANIFESTS + JOB}
 
@@ -85,46 +75,3 @@ def edited(recorded):
         return compare(before, Report(after))
 
     return report
-
-
-def one(things, kind, name):
-    (found,) = (thing for thing in things if thing.type.endswith(f":{kind}") and thing.name == name)
-    return found
-
-
-def boot(old, new):
-    def edit(inputs):
-        profile = inputs.get("virtualMachineProfile", inputs)
-        text = base64.b64decode(profile["userData"]).decode()
-        assert old in text
-        profile["userData"] = base64.b64encode(text.replace(old, new).encode()).decode()
-
-    return edit
-
-
-def resize(inputs):
-    inputs["hardwareProfile"]["vmSize"] = "Standard_D4ds_v5"
-
-
-@pytest.fixture(scope="session")
-def repository(tmp_path_factory):
-    """`repository({path: text}, ...)` makes a git repository with one commit for each mapping."""
-
-    def make(*commits):
-        root = tmp_path_factory.mktemp("repository")
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-
-        def git(*arguments):
-            command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *arguments]
-            subprocess.run(command, cwd=root, env=environment | {"GIT_CONFIG_GLOBAL": os.devnull}, check=True)
-
-        git("init", "--quiet", "--initial-branch=main")
-        for files in commits:
-            for path, text in files.items():
-                (root / path).parent.mkdir(parents=True, exist_ok=True)
-                (root / path).write_text(text)
-            git("add", ".")
-            git("commit", "--quiet", "--message=Change")
-        return root
-
-    return make

@@ -1,7 +1,7 @@
 import difflib
 
 from kilonode.changes.preview import compare
-from kilonode.report import Report, Resource
+from kilonode.core.report import Report, Resource
 
 
 def config_map(name, op):

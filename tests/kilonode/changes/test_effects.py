@@ -6,9 +6,10 @@ import re
 import pytest
 
 from kilonode.changes.preview import compare
-from kilonode.formats import groups
-from kilonode.report import Report, Resource
-from tests.kilonode.changes.conftest import ROOT, boot, one
+from kilonode.cli.formats import groups
+from kilonode.core.report import Report, Resource
+from tests.support.changes import boot, one
+from tests.support.project import ROOT
 
 SET, VM, COMMAND = "VirtualMachineScaleSet", "VirtualMachine", "VirtualMachineRunCommandByVirtualMachine"
 TEMPLATE = "k8s.io_cluster-autoscaler_node-template_"

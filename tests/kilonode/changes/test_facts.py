@@ -4,8 +4,8 @@ import json
 import pytest
 
 from kilonode.changes.preview import compare
-from kilonode.report import Report
-from tests.kilonode.changes.conftest import boot, one
+from kilonode.core.report import Report
+from tests.support.changes import boot, one
 
 API, MEMBER = ("VirtualMachineScaleSet", "api-servers"), ("VirtualMachine", "etcd-main-1")
 EVENTS = "https://10.101.0.20:2379;https://10.101.0.21:2379;https://10.101.0.22:2379"
@@ -56,8 +56,8 @@ def etcd_flag(text):
     ],
 )
 def test_what_would_lose_or_misread_the_state_is_refused(edited, target, edit, words):
-    violations = edited(*target, "update", edit).violations
-    assert {v.rule for v in violations} == {"destroys-state"} and any(words in v.message for v in violations)
+    findings = edited(*target, "update", edit).findings
+    assert {v.rule for v in findings} == {"destroys-state"} and any(words in v.message for v in findings)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_what_would_lose_or_misread_the_state_is_refused(edited, target, edit, w
     ],
 )
 def test_what_leaves_the_state_in_its_place_passes(edited, target, edit):
-    assert edited(*target, "update", edit).violations == []
+    assert edited(*target, "update", edit).findings == []
 
 
 def test_a_kind_cannot_come_back_from_its_own_etcd_either(recorded):
@@ -81,8 +81,8 @@ def test_a_kind_cannot_come_back_from_its_own_etcd_either(recorded):
     for resource in after:
         resource.op = "same"
     boot("/events#", "/secrets#")(one(before, *API).inputs)
-    (violation,) = compare(before, Report(after)).violations
-    assert "sends secrets to another etcd" in violation.message
+    (finding,) = compare(before, Report(after)).findings
+    assert "sends secrets to another etcd" in finding.message
 
 
 def test_api_servers_under_a_new_name_are_held_to_the_old_ones(recorded):
@@ -92,8 +92,8 @@ def test_api_servers_under_a_new_name_are_held_to_the_old_ones(recorded):
     new = copy.deepcopy(old := one(after, *API))
     old.op, new.op, new.urn, new.name = "delete", "create", f"{new.urn}-2", "api-servers-2"
     api_flag("--etcd-prefix=/k8s")(new.inputs)
-    (violation,) = compare(recorded[0], Report([*after, new])).violations
-    assert violation.resource == "api-servers-2" and "--etcd-prefix" in violation.message
+    (finding,) = compare(recorded[0], Report([*after, new])).findings
+    assert finding.resource == "api-servers-2" and "--etcd-prefix" in finding.message
 
 
 HELD = {"ca.crt": "A", "etcd-ca.crt": "B", "service-account.key": "C", "encryption.key": "D", "apiserver.crt": "E"}
@@ -111,12 +111,12 @@ HELD = {"ca.crt": "A", "etcd-ca.crt": "B", "service-account.key": "C", "encrypti
 )
 def test_a_vault_keeps_its_keys_and_cas(name, files, faults):
     before = {"v/api": json.dumps(HELD), "v/plain": "not JSON"}
-    found = compare([], Report(), (before, before | {name: json.dumps(files)})).violations
+    found = compare([], Report(), (before, before | {name: json.dumps(files)})).findings
     assert [v.message.removeprefix("stores ").partition(":")[0] for v in found] == faults
 
 
 def test_another_encryption_key_is_found_where_the_preview_knows_no_secret(reworked):
-    violation, claim = reworked.violations
+    finding, claim = reworked.findings
     assert claim.rule == "kills-jobs" and "PersistentVolumeClaim data" in claim.message
-    assert (violation.rule, violation.resource) == ("destroys-state", "api-server")
-    assert violation.message.startswith("stores another encryption.key")
+    assert (finding.rule, finding.resource) == ("destroys-state", "api-server")
+    assert finding.message.startswith("stores another encryption.key")

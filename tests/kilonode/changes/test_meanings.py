@@ -3,8 +3,8 @@ import copy
 import pytest
 
 from kilonode.changes.preview import compare
-from kilonode.report import Report, Resource
-from tests.kilonode.changes.conftest import boot, one
+from kilonode.core.report import Report, Resource
+from tests.support.changes import boot, one
 
 SET = "VirtualMachineScaleSet"
 UNKNOWN = ", whose effect is not known"

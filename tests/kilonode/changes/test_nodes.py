@@ -4,10 +4,10 @@ import json
 import pytest
 
 from kilonode.changes.preview import compare
-from kilonode.formats import markdown, text
+from kilonode.cli.formats import markdown, text
+from kilonode.core.report import Report
 from kilonode.plan import capacity, pages
-from kilonode.report import Report
-from tests.kilonode.changes.conftest import one
+from tests.support.changes import one
 
 SET = "VirtualMachineScaleSet"
 
@@ -54,7 +54,7 @@ def test_the_first_lines_say_what_a_renamed_pool_loses_and_starts(recorded, caps
         after.append(new)
     report = compare(recorded[0], Report(after))
     first = "Up to 10 nodes and 10 GPUs go. 2,000 nodes and 2,000 GPUs start."
-    text.show(report)
+    print(text.render(report))
     lines = capsys.readouterr().out.splitlines()
     assert lines[0] == first and lines[3].startswith("  big: none before, 2,000 to 2,000 Standard_NC24ads_A100_v4")
     assert lines[1].startswith("  List prices a month: idle $")
@@ -90,7 +90,7 @@ def test_the_vms_that_a_set_has_yet_to_shed_are_in_no_count_or_price(recorded, c
     assert [report.cost[side] for side in ("before", "after")] == [
         {"idle": cost["idle"], "full": cost["full"]} for cost in planned
     ]
-    text.show(report)
+    print(text.render(report))
     assert f"up to {cpu + gpu} Standard_NC24ads_A100_v4" in capsys.readouterr().out
 
 

@@ -4,15 +4,15 @@ import re
 import pytest
 
 from kilonode.changes.preview import compare
-from kilonode.errors import BadInput
-from kilonode.refusals import ROUTINE
-from kilonode.report import Report
-from tests.kilonode.changes.conftest import boot, one, resize, run
+from kilonode.core.errors import BadInput
+from kilonode.core.refusals import ROUTINE
+from kilonode.core.report import Report
+from tests.support.changes import boot, one, resize, run
 
 
 def test_lost_members_fail_with_protect_off_and_every_change_is_listed(recorded):
     report = recorded[1]
-    assert [v.resource for v in report.violations if v.rule == "destroys-state"] == ["etcd-main-3", "etcd-main-4"]
+    assert [v.resource for v in report.findings if v.rule == "destroys-state"] == ["etcd-main-3", "etcd-main-4"]
     assert [(c.op, c.name) for c in report.changes] == [(r.op, r.name) for r in report.resources if r.op != "same"]
     assert one(report.resources, "VirtualMachine", "etcd-main-4").protect
 
@@ -34,7 +34,7 @@ def test_a_change_has_its_meaning_and_a_decoded_diff(recorded, kind, name, meani
 
 
 def test_the_preview_goes_on_past_what_azure_refuses(recorded):
-    refused = {violation.resource for violation in recorded[1].violations if violation.rule == "azure-refuses"}
+    refused = {finding.resource for finding in recorded[1].findings if finding.rule == "azure-refuses"}
     assert {"etcd-main-2", "api-servers", "cpu-0"} <= refused
     assert one(recorded[1].resources, "VirtualMachineRunCommandByVirtualMachine", "etcd-main-2-gate").op == "update"
 
@@ -56,9 +56,9 @@ def test_only_what_cannot_be_made_again_is_guarded(recorded):
     protected = sorted(r.name for r in before if r.protect and not r.type.endswith(":RandomString"))
     for resource in before:
         resource.protect, resource.op = False, "replace"
-    found = compare(before, Report(copy.deepcopy(before))).violations
-    violations = [v for v in found if v.rule == "destroys-state"]
-    assert sorted(v.resource for v in violations) == protected and len(protected) == 21
+    found = compare(before, Report(copy.deepcopy(before))).findings
+    findings = [v for v in found if v.rule == "destroys-state"]
+    assert sorted(v.resource for v in findings) == protected and len(protected) == 21
     assert {(v.rule, v.level) for v in found} == {(rule, "mandatory") for rule in ("destroys-state", *ROUTINE)}
 
 
@@ -74,16 +74,16 @@ def test_only_what_cannot_be_made_again_is_guarded(recorded):
     ],
 )
 def test_what_a_running_cluster_cannot_follow_is_refused(edited, kind, name, edit, words):
-    (violation,) = edited(kind, name, "update", edit).violations
-    assert (violation.rule, violation.level) == ("fixed-for-life", "mandatory") and words in violation.message
+    (finding,) = edited(kind, name, "update", edit).findings
+    assert (finding.rule, finding.level) == ("fixed-for-life", "mandatory") and words in finding.message
 
 
 @pytest.mark.parametrize(
     ("without", "words"), [(["etcd-events-1", "etcd-events-2"], "cluster of 1"), (["etcd-events-0-gate"], "not wait")]
 )
 def test_a_resize_is_refused_where_no_member_is_sure_to_keep_the_data(edited, without, words):
-    (violation,) = edited("VirtualMachine", "etcd-events-0", "update", resize, without).violations
-    assert violation.rule == "destroys-state" and words in violation.message
+    (finding,) = edited("VirtualMachine", "etcd-events-0", "update", resize, without).findings
+    assert finding.rule == "destroys-state" and words in finding.message
 
 
 @pytest.mark.parametrize(
@@ -124,10 +124,10 @@ def test_a_loss_of_jobs_or_access_is_refused_unless_it_is_named(
     edited, monkeypatch, kind, name, op, edit, rule, meaning
 ):
     report = edited(kind, name, op, edit)
-    assert [(v.rule, v.level) for v in report.violations] == [(rule, "mandatory")]
+    assert [(v.rule, v.level) for v in report.findings] == [(rule, "mandatory")]
     assert meaning in report.changes[0].meaning
     monkeypatch.setenv("KILONODE_ALLOW", rule)
-    assert [(v.rule, v.level) for v in edited(kind, name, op, edit).violations] == [(rule, "waived")]
+    assert [(v.rule, v.level) for v in edited(kind, name, op, edit).findings] == [(rule, "waived")]
 
 
 def test_what_a_cluster_does_not_survive_fails_the_check_even_if_it_is_named(edited, monkeypatch):
@@ -154,7 +154,7 @@ def test_a_changed_hub_is_updated_before_its_spoke(repository, tmp_path):
     (root / "Pulumi.hub.yaml").write_text("config: {value: new}\n")
     report = run(root, "spoke", tmp_path)
     assert "-prefix: old\n+prefix: new" in one(report.changes, "RandomId", "id").diff
-    assert [(v.rule, v.resource) for v in report.violations] == [("protected", "id")]
+    assert [(v.rule, v.resource) for v in report.findings] == [("protected", "id")]
     assert "the stack hub changes too" in report.notes[0]
 
 

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from kilonode.changes.revision import Revision
-from kilonode.errors import BadInput
+from kilonode.core.errors import BadInput
 
 
 def test_a_project_in_a_subfolder_is_read_whole_and_the_checkout_is_left_alone(repository, tmp_path):

@@ -2,8 +2,8 @@ import pytest
 import yaml
 
 from kilonode.changes.preview import compare
-from kilonode.report import Report, Resource
-from tests.kilonode.changes.conftest import ROOT
+from kilonode.core.report import Report, Resource
+from tests.support.project import ROOT
 
 TEAM = {"kilonode/team": "tools"}
 EXEMPT = TEAM | {"kilonode/host-network": "allowed"}

@@ -1,8 +1,8 @@
 import pytest
 
-from kilonode.errors import BadInput, ToolFailed
+from kilonode.core.errors import BadInput, ToolFailed
+from kilonode.core.findings import Finding
 from kilonode.offline.events import Events
-from kilonode.report import Violation
 
 
 def finding(message, level, pack="kilonode-cluster"):
@@ -33,22 +33,17 @@ def test_what_a_program_or_a_pack_records_is_read_whatever_its_wording():
         "two": {"refusals": [["fixed-for-life", "cluster.zones", "no"]]},
         "three": {"bad_input": True},
     }
-    assert report(finding("A waiver.\none", "advisory"), error("two"), failure="", recorded=recorded).violations == [
-        Violation("arp-cache", "waived", "a: b", "low"),
-        Violation("fixed-for-life", "mandatory", "cluster.zones", "no"),
+    assert report(finding("A waiver.\none", "advisory"), error("two"), failure="", recorded=recorded).findings == [
+        Finding("arp-cache", "waived", "a: b", "low"),
+        Finding("fixed-for-life", "mandatory", "cluster.zones", "no"),
     ]
     with pytest.raises(BadInput, match="three"):
         report(error("three"), failure="", recorded=recorded)
 
 
-def test_a_waived_finding_of_format_1_comes_under_its_rule():
-    result = report(finding("A waiver.\nwaived (arp-cache) system:node: found 1: low", "advisory"))
-    assert result.violations == [Violation("arp-cache", "waived", "system:node", "found 1: low")]
-
-
 def test_a_finding_of_a_users_own_pack_is_shown_whole():
     result = report(finding("Tags.\nwaived (a) Missing tag: owner", "advisory", pack="ours"))
-    assert result.violations == [Violation("rule", "advisory", "", "waived (a) Missing tag: owner")]
+    assert result.findings == [Finding("rule", "advisory", "", "waived (a) Missing tag: owner")]
 
 
 def test_a_resource_cannot_waive_itself_by_its_name():

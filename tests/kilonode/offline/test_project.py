@@ -1,8 +1,7 @@
 import pytest
 import yaml
 
-from kilonode import copies, thin
-from kilonode.errors import BadInput
+from kilonode.core.errors import BadInput
 from kilonode.offline.project import Project
 
 CLEAN = "config:\n  sample:cluster:\n    zones: [1, 2]\n    version: '1.40'\n"
@@ -108,10 +107,3 @@ def test_set_starts_from_the_projects_value(copied):
 def test_set_does_not_reach_through_an_alias(copied):
     config = copied("config: {pools: {a: &a {max: 1}, b: *a, c: {<<: *a, min: 0}}}", "pools.a.max=2")
     assert config["sample:pools"] == {"a": {"max": 2}, "b": {"max": 1}, "c": {"max": 1, "min": 0}}
-
-
-def test_only_kilonodes_own_program_has_its_config_checked_first(tmp_path, program):
-    copies.write(tmp_path, thin.files("file:///release"))
-    assert Project(tmp_path).config_checker() == "kilonode.components.check"
-    assert Project(copies.PACKAGE.parent).config_checker() == "components.check"
-    assert Project(program("from kilonode.components.cluster import Cluster")).config_checker() is None

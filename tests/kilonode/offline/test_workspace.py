@@ -2,8 +2,8 @@
 
 import json
 
+from kilonode.offline.encrypted import STAND_IN
 from kilonode.offline.providers.values import UNKNOWN
-from kilonode.offline.stand_ins import STAND_IN
 
 SETS = "Microsoft.Compute/virtualMachineScaleSets"
 VNETS = "Microsoft.Network/virtualNetworks"
@@ -28,7 +28,7 @@ network.Subnet("own", resource_group_name=group.name, virtual_network_name=vnet.
 
 
 def changes(report):
-    assert report.passed, report.violations
+    assert report.passed, report.findings
     return {resource.name: resource.op for resource in report.resources if resource.op != "same"}
 
 
@@ -92,7 +92,7 @@ def test_a_vnet_with_inline_subnets_would_delete_the_others_and_protection_refus
     assert [subnet["name"] for subnet in workspace.cloud.of_type(f"{VNETS}/subnets")] == ["inline"]
 
     report = workspace.preview("test", ["name=renamed"])
-    assert [(v.rule, v.level, v.resource) for v in report.violations] == [("protected", "mandatory", "vnet")]
+    assert [(v.rule, v.level, v.resource) for v in report.findings] == [("protected", "mandatory", "vnet")]
 
 
 def test_a_preview_has_unknowns_dependencies_and_refusals(preview, program):
@@ -103,14 +103,14 @@ def test_a_preview_has_unknowns_dependencies_and_refusals(preview, program):
     )
     assert subnet.inputs["virtualNetworkName"] == UNKNOWN
     assert set(subnet.dependencies) == {group.urn, vnet.urn}
-    refused = preview("test", "name=_vnet", root=root).violations
+    refused = preview("test", "name=_vnet", root=root).findings
     assert [(v.rule, v.level, v.resource) for v in refused] == [("azure-refuses", "mandatory", "vnet")]
 
 
 def test_a_refused_update_is_a_finding_and_changes_nothing(deployed, program):
     workspace = deployed("test", root=program(NETWORK.replace("protect=True", "")))
     report = workspace.up("test", ["team=" + "x" * 257])
-    assert [(v.rule, v.resource) for v in report.violations] == [("azure-refuses", "vnet")]
+    assert [(v.rule, v.resource) for v in report.findings] == [("azure-refuses", "vnet")]
     assert named(workspace, VNETS, "vnet")["tags"] == {"team": "a"}
     assert workspace.destroy("test").passed
     assert workspace.cloud.resources == {}

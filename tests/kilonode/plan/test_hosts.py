@@ -3,7 +3,7 @@ import copy
 import json
 
 from kilonode.plan import capacity, pages
-from tests.components.company import COMPANY
+from tests.support.program.company import COMPANY
 
 
 def callers(resources):

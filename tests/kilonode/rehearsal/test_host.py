@@ -2,9 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from kilonode.errors import ClusterFailed, ToolFailed
-from kilonode.rehearsal import cap, command, host
-from tests.conftest import ROOT
+from kilonode.cli import rehearse
+from kilonode.core.errors import ClusterFailed, ToolFailed
+from kilonode.rehearsal.sandbox import cap, host
+from tests.support.project import ROOT
 
 
 @pytest.mark.parametrize(
@@ -21,7 +22,7 @@ def test_a_machine_that_cannot_rehearse_is_told_before_anything_is_read(monkeypa
     monkeypatch.setattr("os.geteuid", lambda: user)
     monkeypatch.setattr(host, "PATH", path)
     with pytest.raises(ToolFailed, match=says):
-        command.rehearse("no-such-stack", [], None, None, keep=False)
+        rehearse.run("no-such-stack", [], None, None, keep=False)
 
 
 @pytest.fixture
@@ -35,13 +36,13 @@ def able(monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=100 * 2**30))
     monkeypatch.setattr(host, "cores", lambda: 2)
     monkeypatch.setattr(cap, "own_limits", lambda: cap.Limits(memory=16 * 2**30, processes=8000))
-    monkeypatch.setattr(command, "Programs", lambda _: pytest.fail("it went on to download"))
+    monkeypatch.setattr(rehearse, "Programs", lambda _: pytest.fail("it went on to download"))
 
 
 def test_a_full_disk_is_told_before_any_download(able, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=3 * 2**30))
     with pytest.raises(ToolFailed, match=r"/var/tmp has 3\.0 GiB free, and this needs 8 GiB"):
-        command.rehearse("dev", [], None, None, keep=False)
+        rehearse.run("dev", [], None, None, keep=False)
 
 
 @pytest.mark.parametrize(("cores", "gibibytes", "carried"), [(2, 16, "1,000"), (64, 6, "2,100"), (1, 2, "10")])
@@ -49,9 +50,9 @@ def test_too_many_nodes_are_refused_before_any_download(able, monkeypatch, cores
     monkeypatch.setattr(host, "cores", lambda: cores)
     monkeypatch.setattr(cap, "own_limits", lambda: cap.Limits(memory=gibibytes * 2**30, processes=8000))
     with pytest.raises(ToolFailed, match=f"can carry {carried} simulated nodes, not 7,500"):
-        command.rehearse("nodes-7500", [], 7500, None, keep=False)
+        rehearse.run("nodes-7500", [], 7500, None, keep=False)
     with pytest.raises(pytest.fail.Exception, match="went on"):
-        command.rehearse("nodes-7500", [], int(carried.replace(",", "")), None, keep=False)
+        rehearse.run("nodes-7500", [], int(carried.replace(",", "")), None, keep=False)
 
 
 @pytest.mark.parametrize(
@@ -64,5 +65,5 @@ def test_too_many_nodes_are_refused_before_any_download(able, monkeypatch, cores
 )
 def test_a_failure_on_an_overloaded_host_says_so(able, monkeypatch, load, simulated, status, says):
     monkeypatch.setattr("os.getloadavg", lambda: (load, load, load))
-    error = command._explained(ClusterFailed("no answer"), simulated)
+    error = rehearse._explained(ClusterFailed("no answer"), simulated)
     assert (error.status, str(error).startswith(says), "overloaded" in str(error)) == (status, True, load > 2)

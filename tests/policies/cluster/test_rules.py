@@ -4,12 +4,22 @@ from base64 import b64encode
 import pytest
 import yaml
 
-from kilonode.model.resources import Resource, Stack
-from policies.registry import PACKS, RULES
-from tests.components.company import COMPANY, HUB
-from tests.policies.cluster.cases import AS_IT_IS, CASES, MUTATIONS, RECEIVER, VNET, no_denial, peering, put, rule
-from tests.policies.cluster.graph import Graph, encode
-from tests.policies.verdicts import assert_verdict
+from kilonode.core.model.resources import Resource, Stack
+from kilonode.policies.registry import PACKS, RULES
+from tests.support.policies.cluster_cases import (
+    AS_IT_IS,
+    CASES,
+    MUTATIONS,
+    RECEIVER,
+    VNET,
+    no_denial,
+    peering,
+    put,
+    rule,
+)
+from tests.support.policies.graph import Graph, encode
+from tests.support.policies.verdicts import assert_verdict
+from tests.support.program.company import COMPANY, HUB
 
 
 def over(cases):
@@ -21,14 +31,14 @@ def over(cases):
 def usual(preview):
     RECEIVER(graph := Graph(preview("nodes-7500")))
     stack = graph.stack()
-    return {(f.resource.label, f.message) for rule in PACKS["cluster"] for f in rule.judge(stack)}
+    return {(f.resource, f.message) for rule in PACKS["cluster"] for f in rule.judge(stack)}
 
 
 @over(MUTATIONS)
 def test_no_mutation_of_the_sweep_goes_unnoticed_by_its_rule(preview, usual, rule, change, says):
     graph = Graph(preview("nodes-7500"))
     change(graph)
-    new = {(f.resource.label, f.message) for f in RULES[rule].judge(graph.stack())} - usual
+    new = {(f.resource, f.message) for f in RULES[rule].judge(graph.stack())} - usual
     assert [label for label, message in new if message.startswith("found ") and says in f"{label}: {message}"], new
 
 
@@ -52,7 +62,7 @@ def test_a_peering_with_a_network_beside_the_hub_is_refused(preview):
     other = graph.add(VNET, "other", addressSpace={"addressPrefixes": ["10.9.0.0/16"]})
     sources = {"virtualNetworkName": [other], "remoteVirtualNetwork": [graph.find("spoke", VNET)]}
     graph.add("network:VirtualNetworkPeering", "shortcut", sources)
-    assert [finding.resource.name for finding in RULES["spoke-isolation"].judge(graph.stack())] == ["shortcut"]
+    assert [finding.resource for finding in RULES["spoke-isolation"].judge(graph.stack())] == ["shortcut"]
 
 
 PEERING, ROUTES = "network:VirtualNetworkPeering", "network:RouteTable"

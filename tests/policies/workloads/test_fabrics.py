@@ -2,13 +2,13 @@
 
 import pytest
 
-from kilonode import manifests
-from kilonode.model.resources import Resource, Stack
-from kilonode.report import stack_of
-from tests.conftest import ROOT
-from tests.policies.verdicts import assert_verdict
-from tests.policies.workloads.cases import GANG, GPU, RDMA, group, job, template, thing
-from tests.policies.workloads.test_gangs import annotated, sweep
+from kilonode.core import manifests
+from kilonode.core.model.resources import Resource, Stack
+from kilonode.core.report import stack_of
+from tests.support.policies.objects import annotated, sweep
+from tests.support.policies.verdicts import assert_verdict
+from tests.support.policies.workload_cases import GANG, GPU, RDMA, group, job, template, thing
+from tests.support.project import ROOT
 
 FABRIC = "kilonode/fabric"
 

@@ -5,10 +5,11 @@ import base64
 import pytest
 import yaml
 
-from kilonode.model.resources import Resource, Stack
-from policies.registry import RULES
-from tests.policies.verdicts import assert_verdict
-from tests.policies.workloads.cases import (
+from kilonode.core.model.resources import Resource, Stack
+from kilonode.policies.registry import RULES
+from tests.support.policies.objects import annotated, sweep
+from tests.support.policies.verdicts import assert_verdict
+from tests.support.policies.workload_cases import (
     GANG,
     GPU,
     NATIVE_GROUP,
@@ -37,10 +38,6 @@ def named(name, body):
     return body | {"metadata": body["metadata"] | {"name": name}}
 
 
-def annotated(body, key, value):
-    return body | {"metadata": body["metadata"] | {"annotations": {key: value}}}
-
-
 def for_volcano(**spec):
     body = job(**spec)
     body["spec"]["template"] = annotated(body["spec"]["template"], "scheduling.k8s.io/group-name", "gang")
@@ -49,10 +46,6 @@ def for_volcano(**spec):
 
 def bare(count, labels=GANG):
     return [thing("Pod", f"pod-{n}", labels=labels, spec=template(None, GPU)["spec"]) for n in range(count)]
-
-
-def sweep(value="true", **spec):
-    return annotated(job(**spec), "kilonode/independent-pods", value)
 
 
 def ray(value):
@@ -220,4 +213,4 @@ def test_verdict(things, says):
 )
 def test_of_several_pod_groups_of_one_name_a_job_has_the_nearest(files, failing):
     stack = Stack([Resource("kubernetes", "", body, file=file) for file, bodies in files.items() for body in bodies])
-    assert [finding.resource.get("metadata", "name") for finding in RULES["gang-required"].judge(stack)] == failing
+    assert [finding.resource.rpartition("/")[2] for finding in RULES["gang-required"].judge(stack)] == failing

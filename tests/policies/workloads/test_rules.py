@@ -3,10 +3,11 @@ import random
 
 import pytest
 
-from kilonode.model.resources import Resource, Stack
-from policies.registry import RULES
-from tests.policies.verdicts import assert_verdict
-from tests.policies.workloads.cases import CASES, agent, binding, gathering, role, service
+from kilonode.core.model.resources import Resource, Stack
+from kilonode.policies.registry import RULES
+from tests.support.policies.objects import places
+from tests.support.policies.verdicts import assert_verdict
+from tests.support.policies.workload_cases import CASES, agent, binding, gathering, role, service
 
 
 @pytest.mark.parametrize(("rule", "objects", "says"), [pytest.param(r, *rest, id=f"{r}: {b}") for r, b, *rest in CASES])
@@ -18,7 +19,7 @@ def test_a_finding_keeps_the_file_and_line_of_its_object():
     objects = [role("list"), binding(), agent()]
     stack = Stack([Resource("kubernetes", "", inputs, file="a.yaml", line=n) for n, inputs in enumerate(objects, 1)])
     (finding,) = RULES["daemonset-api-access"].judge(stack)
-    assert (finding.resource.file, finding.resource.line) == ("a.yaml", 3)
+    assert (finding.file, finding.line) == ("a.yaml", 3)
 
 
 def judged(rule, objects):
@@ -43,9 +44,7 @@ def test_a_service_over_many_agents_is_one_finding():
 
 def test_every_binding_to_a_missing_role_is_named_and_hides_no_right():
     missing = [binding(f"gone-{n}", namespace=f"n{n}") for n in range(10)]
-    labels = {
-        finding.resource.label for finding in judged("daemonset-api-access", [agent(), *missing, binding("view")])
-    }
+    labels = {finding.resource for finding in judged("daemonset-api-access", [agent(), *missing, binding("view")])}
     assert labels == {"DaemonSet/ns/agent", *(f"RoleBinding/n{n}/b" for n in range(10))}
 
 
@@ -67,11 +66,4 @@ def test_a_malformed_object_never_crashes_a_rule():
         holder[key] = chance.choice([None, 3, 1.5, True, "text", [], [None], [[1]], {}, {1: {}}])
         stack = Stack([Resource("kubernetes", "", inputs) for inputs in objects])
         for rule in RULES.values():
-            assert all(finding.message and ": " not in finding.resource.label for finding in rule.judge(stack))
-
-
-def places(data):
-    for key, child in data.items() if isinstance(data, dict) else enumerate(data):
-        yield data, key
-        if isinstance(child, dict | list):
-            yield from places(child)
+            assert all(finding.message and ": " not in finding.resource for finding in rule.judge(stack))

@@ -2,9 +2,10 @@ import copy
 
 import pytest
 
-from kilonode.model.resources import Resource, Stack
-from policies.registry import PACKS
-from tests.policies.workloads.cases import (
+from kilonode.core.model.resources import Resource, Stack
+from kilonode.policies.registry import PACKS
+from tests.support.policies.objects import places
+from tests.support.policies.workload_cases import (
     CASES,
     GANG,
     GPU,
@@ -18,7 +19,6 @@ from tests.policies.workloads.cases import (
     template,
     thing,
 )
-from tests.policies.workloads.test_rules import places
 
 SPELLINGS = ["{{ .Release.Namespace }}", "a-{{x}}", "${NAME}", "$(NAME)", "$NAME", "<%= name %>", "<name>", "__NAME__"]
 X = "{{ .Values.x }}"
@@ -32,13 +32,13 @@ def mandatory(objects):
 @pytest.mark.parametrize("text", SPELLINGS)
 def test_a_subject_s_unrendered_namespace_is_named(text):
     (finding,) = mandatory([agent(), role("list"), binding(name="agent", home=text)])
-    assert finding.resource.label == "ClusterRoleBinding/b"
+    assert finding.resource == "ClusterRoleBinding/b"
     assert "a template expression in subjects.namespace" in finding.message
 
 
 def test_a_finding_names_its_object_as_written():
     (finding,) = mandatory([agent(X, hostNetwork=True)])
-    assert finding.resource.label == f"DaemonSet/{X}/agent"
+    assert finding.resource == f"DaemonSet/{X}/agent"
 
 
 @pytest.mark.parametrize(

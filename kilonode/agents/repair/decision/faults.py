@@ -3,7 +3,8 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from ... import names
+from kilonode.core import names
+
 from .fleet import Limits, Node
 
 # As node-problem-detector sets them. Their reasons are its own, so the condition names the fault.

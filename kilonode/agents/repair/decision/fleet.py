@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
-from ... import names
+from kilonode.core import names
+
 from ...client import Json
 
 

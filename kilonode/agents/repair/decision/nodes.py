@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from ... import names
+from kilonode.core import names
+
 from ...client import Json
 from . import faults
 from .actions import Change

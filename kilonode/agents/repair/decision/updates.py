@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from enum import IntEnum
 
-from ... import names
+from kilonode.core import names
+
 from .actions import Action, Evict, Step
 from .faults import Severity
 from .fleet import Limits

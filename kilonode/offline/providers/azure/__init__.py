@@ -3,7 +3,7 @@
 import uuid
 from typing import Any
 
-from kilonode.azure import regions
+from kilonode.core.azure import regions
 from kilonode.offline.cloud import SUBSCRIPTION, TENANT, Cloud, Properties
 from kilonode.offline.providers.azure import deployments, inferred, manager, outputs, relations
 from kilonode.offline.providers.azure.kinds import arm_type, kind

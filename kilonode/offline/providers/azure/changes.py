@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kilonode.azure import limits
+from kilonode.core.azure import limits
 from kilonode.offline.cloud import Cloud, Properties
 from kilonode.offline.providers.azure import compute, network
 from kilonode.offline.providers.values import at, items, unknown_at
@@ -44,7 +44,8 @@ _IMMUTABLE = {
 
 def refusals(cloud: Cloud, before: Properties, after: Properties) -> Iterator[str]:
     kind = after["type"].removeprefix("Microsoft.")
-    paths = [*["location"] * ("location" in after), *_IMMUTABLE.get(kind, ())]
+    paths = ["location"] if "location" in after else []
+    paths += _IMMUTABLE.get(kind, ())
     if kind == "Network/virtualNetworks/subnets" and network.users(cloud, after["id"]):
         paths.append("addressPrefix")
     if kind == "Compute/virtualMachineScaleSets":  # these two change in one direction only
@@ -52,7 +53,7 @@ def refusals(cloud: Cloud, before: Properties, after: Properties) -> Iterator[st
             paths.append("singlePlacementGroup")
         if not set(items(before, "zones")) <= set(items(after, "zones")):
             paths.append("zones")
-    remedy = f". {limits.NEW_SETS}" * ("max" in (at(after, "tags") or {}))
+    remedy = f". {limits.NEW_SETS}" if "max" in (at(after, "tags") or {}) else ""
     for path in paths:
         if at(before, path) != at(after, path) and not unknown_at(after, path):
             yield f"PropertyChangeNotAllowed: {path} cannot be changed on an existing resource{remedy}"

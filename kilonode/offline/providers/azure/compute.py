@@ -5,7 +5,7 @@ import binascii
 import re
 from collections.abc import Iterator
 
-from kilonode.azure import limits, sizes
+from kilonode.core.azure import limits, sizes
 from kilonode.offline.cloud import Cloud, Properties
 from kilonode.offline.providers.values import at, items, unknown_at
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from kilonode.azure import limits, regions
+from kilonode.core.azure import limits, regions
 from kilonode.offline.cloud import Properties
 from kilonode.offline.providers.values import at, items
 

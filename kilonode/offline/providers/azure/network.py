@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from itertools import combinations
 
-from kilonode.azure import limits
+from kilonode.core.azure import limits
 from kilonode.offline.cloud import Cloud, Properties
 from kilonode.offline.providers.values import at, items, strings
 

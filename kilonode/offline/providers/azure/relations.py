@@ -8,7 +8,7 @@ _NETWORK = "Microsoft.Network/"
 
 
 def read_only(arm_type: str) -> set[str]:
-    return {"provisioningState", *["ipConfigurations"] * arm_type.endswith("/subnets")}
+    return {"provisioningState", "ipConfigurations"} if arm_type.endswith("/subnets") else {"provisioningState"}
 
 
 def added(cloud: Cloud, resource: Properties) -> Properties:

@@ -2,10 +2,10 @@
 
 import pytest
 
-from kilonode.agents import names
 from kilonode.agents.repair import metrics, view
 from kilonode.agents.repair.decision.fleet import Devices, Limits
-from tests.kilonode.agents.repair.world import (
+from kilonode.core import names
+from tests.support.repair_world import (
     BROKEN_DISK,
     DAY,
     DEAD,

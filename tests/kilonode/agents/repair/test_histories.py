@@ -10,7 +10,8 @@ from collections import Counter
 import pytest
 
 from kilonode.agents.repair.decision.fleet import Limits
-from tests.kilonode.agents.repair.world import (
+from tests.support.imports import MODULES, imports, within
+from tests.support.repair_world import (
     DAY,
     DEFECTS,
     HOUR,
@@ -117,3 +118,9 @@ def test_no_history_costs_a_healthy_vm_or_job_and_each_fault_is_dealt_with(batch
             raise AssertionError(f"seed {seed}: {error}") from error
         done.update(set(world.did()))
     assert min(done[what] for what in ("evict", "restart", "reimage", "delete", "update", "refused")) > SEEDS / 200
+
+
+def test_the_decision_reads_no_clock_and_makes_no_call():
+    modules = (name for name in MODULES if within(name, "kilonode.agents.repair.decision"))
+    found = {name.partition(".")[0] for module in modules for name in imports(module)}
+    assert found == {"collections", "dataclasses", "enum", "kilonode", "typing"}

@@ -2,9 +2,9 @@
 
 import pytest
 
-from kilonode.agents import names
 from kilonode.agents.repair import view
-from tests.kilonode.agents.repair.world import DAY, HOUR, HUNG, MINUTE, NO_DRIVER, XID_119, World
+from kilonode.core import names
+from tests.support.repair_world import DAY, HOUR, HUNG, MINUTE, NO_DRIVER, XID_119, World
 
 
 def revisions(world):

@@ -1,0 +1,1 @@
+"""What is impossible in one section of the settings, given the others."""

@@ -1,0 +1,5 @@
+"""The one reading of an engine's resources: machines, their user data and networks, and the clusters that they form."""
+
+from kilonode.core.model.machines import Machine
+
+__all__ = ["Machine"]

@@ -1,0 +1,1 @@
+"""What a machine's user data writes and starts."""

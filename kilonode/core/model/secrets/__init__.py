@@ -1,0 +1,1 @@
+"""Finds credentials in what reaches a machine, and masks them in reports."""

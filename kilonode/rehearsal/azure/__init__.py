@@ -1,0 +1,1 @@
+"""Stand-ins for Azure's network, load balancer, instance metadata, Key Vault and blob storage."""

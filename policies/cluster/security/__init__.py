@@ -1,0 +1,1 @@
+"""The rules on who can reach a cluster, and on its credentials."""
