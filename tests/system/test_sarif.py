@@ -27,7 +27,7 @@ def schema(tmp_path_factory):
         return jsonschema.Draft7Validator(json.load(package.extractfile("package/lib/schemas/sarif-2.1.0-rtm.5.json")))
 
 
-@pytest.mark.parametrize("violations", [[], FINDINGS])
+@pytest.mark.parametrize("findings", [[], FINDINGS])
 @pytest.mark.parametrize("stack_file", [None, Path("Pulumi.dev.yaml").absolute()])
 def test_the_log_is_valid(schema, findings, stack_file):
     log = sarif.log(Report([], findings), stack_file)

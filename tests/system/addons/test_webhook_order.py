@@ -19,7 +19,7 @@ from kilonode.components.addons import order
 from kilonode.components.config.cluster import Cluster
 from kilonode.core.objects import identity
 from kilonode.offline.conda import install
-from kilonode.rehearsal import objects
+from kilonode.rehearsal import awaiting
 from tests.support.certificates import self_signed
 from tests.support.program.operators import body, definition, webhook, workload
 from tests.support.system.servers import API_NAME
@@ -99,7 +99,7 @@ def test_a_webhook_reviews_what_needs_it_both_coming_and_going(api_server, serve
         for earlier in step.after:
             applied[earlier].result()
         api.apply(step.body)
-        objects.settle(kubectl, step.body, is_server=step.body["kind"] == "Deployment")
+        awaiting.settle(kubectl, step.body, is_server=step.body["kind"] == "Deployment")
 
     with ThreadPoolExecutor(len(steps) + 1) as threads:
         applied = {"controllers": threads.submit(controllers)}
