@@ -10,6 +10,7 @@ import pulumi_tls as tls
 from . import config, guards
 from .addons import catalog
 from .addons.addons import Addons, Join
+from .blueprint import Blueprint
 from .boot import check
 from .boot.contract import etcd_name
 from .config.errors import ConfigError
@@ -87,20 +88,23 @@ class Cluster(Component):
         self.outputs: dict[str, pulumi.Input[Any]] = {}
         """What a stack of ours exports."""
 
-        spoke = Spoke("network", site, stack.network, cluster, plan, hub, self.child())
-        balancers = LoadBalancers("load-balancers", site, cluster, plan, spoke, self.child())
-        pki = Pki("pki", cluster, plan, balancers.addresses, self.child())
+        blueprint = Blueprint(site, stack.network, cluster, plan)
+        spoke = Spoke("network", blueprint, hub, self.child())
+        balancers = LoadBalancers("load-balancers", blueprint, spoke, self.child())
+        pki = Pki("pki", blueprint, balancers.addresses, self.child())
         group = site.group("control-plane", self)
         same_keys = guards.same_keys(deployed, pki.api_server, pki.worker, *pki.etcd.values())
-        vault = Vault("vault", site, group, cluster.protect, pulumi.ResourceOptions(parent=self, depends_on=same_keys))
-        images = Images("images", site, cluster, spoke, self.child())
+        vault = Vault("vault", blueprint, group, pulumi.ResourceOptions(parent=self, depends_on=same_keys))
+        images = Images("images", blueprint, spoke, self.child())
         access = Access(cluster.ssh_public_key or self._ssh_key(), vault.name)
         issuer = None
         if cluster.workload_identity:
-            issuer = Issuer("issuer", site, group, vault.name, cluster.protect, self.child())
+            issuer = Issuer("issuer", vault, self.child())
             self.outputs["issuer"] = issuer.url
         workers_group = site.group("workers", self)
-        base = Foundation(site, cluster, plan, spoke, group, workers_group, pki, vault, images, access, issuer)
+        base = Foundation(
+            site, stack.network, cluster, plan, spoke, group, workers_group, pki, vault, images, access, issuer
+        )
 
         etcd = {etcd_name(which): Etcd(which, base, self.child()) for which in cluster.etcd.clusters}
         api_servers = ApiServers("api-servers", base, [*etcd.values()], balancers, self.child())

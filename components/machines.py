@@ -9,6 +9,7 @@ from pulumi_azure_native import compute, network
 
 from kilonode.core.azure import sizes
 from kilonode.core.azure.sizes import Size
+from kilonode.core.azure.tags import SECURE_TAG
 
 from .boot import contract
 from .identity import Identity
@@ -32,7 +33,7 @@ class Access:
 
     def tags(self, identity: Identity, size: Size, secure: Sequence[str] = ()) -> dict[str, pulumi.Input[str]]:
         """Values that exist only after a deployment reach a machine as tags, so that a preview knows all user data."""
-        named = {contract.SECURE_TAG: ",".join(secure)[:256]} if secure else {}
+        named = {SECURE_TAG: ",".join(secure)[:256]} if secure else {}
         named |= sizes.tags(size)
         return {contract.IDENTITY_TAG: identity.resource.client_id, contract.VAULT_TAG: self.vault_name, **named}
 

@@ -30,7 +30,8 @@ from pulumi_policy.proxy import UnknownValueError
 from kilonode.core import findings
 from kilonode.core.errors import BadInput
 from kilonode.core.findings import Finding
-from kilonode.core.model.resources import UNKNOWN, Resource, Stack, peek, recorded
+from kilonode.core.model.resources import Resource, Stack, peek, recorded
+from kilonode.core.model.values import UNKNOWN
 
 from . import registry, waivers
 from .rule import Rule

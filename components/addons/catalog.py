@@ -5,12 +5,12 @@ import json
 from collections.abc import Iterator
 
 from kilonode.core.manifests import read
-from kilonode.core.names import CONTROLLERS, HARMLESS_XIDS
+from kilonode.core.names import CONTROLLERS, FABRIC_LABEL, GPU_LABEL, HARMLESS_XIDS
 from kilonode.core.objects import Identity, Object, at, containers, identity, pod_of
 
 from ..addresses import AddressPlan
 from ..config.cluster import Cluster
-from ..config.pool import FABRIC_LABEL, GPU_LABEL, GPU_MOUNTS_LABEL, RDMA, RDMA_PODS
+from ..config.pool import GPU_MOUNTS_LABEL, RDMA, RDMA_PODS
 from . import alerting, metrics_server, monitoring, teams
 from .objects import FILES, annotated, render, text
 from .placement import on_system_pool

@@ -1,9 +1,9 @@
 """metrics-server, for `kubectl top` and for autoscalers of pods."""
 
+from kilonode.core.names import SYSTEM
 from kilonode.core.objects import Identity, Object, identity
 
 from ..config.cluster import Cluster
-from ..config.pool import SYSTEM
 from . import placement
 from .objects import render
 

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from urllib.parse import unquote
 
-from kilonode.core.names import REPAIR_PORT
+from kilonode.core.names import REPAIR_PORT, SYSTEM
 from kilonode.core.objects import Object
 
 from ..addresses import AUTOSCALER_PORT, CONTROLLER_PORTS, ETCD_METRICS_PORT, MACHINE_METRICS_PORT, AddressPlan
 from ..config.checks import alert_rules
 from ..config.cluster import Cluster
-from ..config.pool import SYSTEM
 from . import alerting
 from .objects import as_yaml, render, text
 

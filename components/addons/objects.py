@@ -2,11 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from kilonode.core import manifests
+from kilonode.core.model.values import with_strings
 from kilonode.core.objects import Object
 
 from .. import comments
@@ -21,14 +21,10 @@ def text(file: str) -> str:
 def render(file: str, **values: object) -> list[Object]:
     """A file's documents, with each value that reads `$name` replaced. This follows parsing, so text stays text."""
 
-    def fill(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: fill(inner) for key, inner in value.items()}
-        if isinstance(value, list):
-            return [fill(inner) for inner in value]
-        return values[value[1:]] if isinstance(value, str) and re.fullmatch(r"\$[a-z_]+", value) else value
+    def fill(value: str, _: str) -> object:
+        return values[value[1:]] if re.fullmatch(r"\$[a-z_]+", value) else value
 
-    return [fill(document.body) for document in manifests.read(FILES / file)]
+    return [with_strings(document.body, fill) for document in manifests.read(FILES / file)]
 
 
 def as_yaml(config: Object) -> str:

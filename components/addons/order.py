@@ -5,7 +5,8 @@ from enum import IntEnum, auto
 from itertools import groupby
 from typing import NamedTuple
 
-from kilonode.core.objects import ADMISSION, Identity, Object, at, identity, listed, pod_of, servers
+from kilonode.core.model.values import items
+from kilonode.core.objects import ADMISSION, Identity, Object, at, identity, pod_of, servers
 
 from ..config.checks import webhooks
 from ..config.cluster import Cluster
@@ -109,7 +110,7 @@ class _Reading:
         self._with_rights = [
             (at(subject).get("namespace") or identity(body).namespace, at(subject).get("name"))
             for body in objects
-            for subject in (listed(body, "subjects") if body["kind"].endswith("RoleBinding") else ())
+            for subject in (items(body, "subjects") if body["kind"].endswith("RoleBinding") else ())
         ]
         in_use = [identity(body).group for body in objects]
         self._served: dict[Identity, list[Identity]] = {}
@@ -189,7 +190,7 @@ def _asks_to_wait(body: Object) -> bool:
 
 def _callable(hook: Object) -> str | None:
     """Most webhooks come with no CA, and calls to them fail until a controller has filled it in."""
-    for index, webhook in enumerate(listed(hook, "webhooks")):
+    for index, webhook in enumerate(items(hook, "webhooks")):
         if at(webhook, "clientConfig", "service") and not webhook["clientConfig"].get("caBundle"):
             return f"jsonpath={{.webhooks[{index}].clientConfig.caBundle}}"
     return "condition=Available" if hook["kind"] == "APIService" else None

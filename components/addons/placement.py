@@ -1,9 +1,11 @@
 """Which pools can run a pod, as far as their labels and taints tell."""
 
-from kilonode.core.objects import Object, at, identity, listed, pod_of
+from kilonode.core.model.values import items
+from kilonode.core.names import POOL_LABEL, SYSTEM
+from kilonode.core.objects import Object, at, identity, pod_of
 
 from ..config.cluster import Cluster
-from ..config.pool import POOL_LABEL, SYSTEM, Taint
+from ..config.pool import Taint
 
 
 def on_system_pool(cluster: Cluster) -> dict[str, object]:
@@ -20,7 +22,7 @@ def pools(cluster: Cluster, body: Object) -> list[str]:
     """A label that no pool is given, such as kubernetes.io/os, may be on any node."""
     pod, labels = pod_of(body), {name: cluster.node_labels(name) for name in cluster.pools}
     wanted = {key: value for key, value in at(pod, "nodeSelector").items() if any(key in on for on in labels.values())}
-    tolerations = [at(each) for each in listed(pod, "tolerations")]
+    tolerations = [at(each) for each in items(pod, "tolerations")]
     return [
         name
         for name, pool in cluster.pools.items()
@@ -33,7 +35,7 @@ def with_a_pool(cluster: Cluster, body: Object) -> Object:
     """Lets a workload that no pool takes onto the system pool. A team's pods have a toleration of their own."""
     if not (pod := pod_of(body)) or identity(body).namespace in cluster.teams or pools(cluster, body):
         return body
-    pod = pod | {"tolerations": listed(pod, "tolerations") + _system_tolerations(cluster)}
+    pod = pod | {"tolerations": items(pod, "tolerations") + _system_tolerations(cluster)}
     return body | {"spec": body["spec"] | {"template": body["spec"]["template"] | {"spec": pod}}}
 
 

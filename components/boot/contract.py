@@ -1,7 +1,5 @@
 """The names by which a machine finds what its user data cannot hold."""
 
-from kilonode.core import names
-
 # VM tags, read from instance metadata.
 IDENTITY_TAG = "kilonode-identity"
 VAULT_TAG = "kilonode-vault"
@@ -9,10 +7,6 @@ STORAGE_TAG = "kilonode-storage"
 AUDIT_TAG = "kilonode-audit"
 WORKERS_GROUP_TAG = "kilonode-workers-group"
 TENANT_TAG = "kilonode-tenant"
-REVISION_TAG = names.REVISION_TAG
-"""An API server keeps the value that this had at its first boot, and so can tell which configuration it runs."""
-SECURE_TAG = "kilonode-secure-settings"
-"""For the rules, to which an encrypted setting looks like any other in user data."""
 
 # Scale set tags, by which the autoscaler finds its sets.
 AUTOSCALER_ENABLED_TAG = "cluster-autoscaler-enabled"

@@ -6,11 +6,11 @@ from typing import Any
 
 import tomli_w
 
-from kilonode.core.names import PREFLIGHT_TAINT, REVISION_LABEL
+from kilonode.core.names import FABRIC_LABEL, PREFLIGHT_TAINT, REVISION_LABEL
 
 from ..addresses import API_PORT, KUBELET_PORT, AddressPlan
 from ..config.cluster import Cluster
-from ..config.pool import FABRIC_LABEL, GPU_MOUNTS_LABEL, Pool, Taint
+from ..config.pool import GPU_MOUNTS_LABEL, Pool, Taint
 from ..passthrough import documents, node
 from . import containerd, contract, machine
 from .cloud_config import Files, render, scripts, source, with_settings

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
 from kilonode.core.azure.sizes import API_SERVER_GIB_PER_NODE, Size
+from kilonode.core.names import GPU_LABEL, POOL_LABEL, SYSTEM
 from kilonode.core.refusals.objects import TEAM_LABEL
 
 from .. import releases
@@ -15,7 +16,7 @@ from .alerts import Alerts
 from .errors import Location, key_path
 from .network import PRIVATE, Address, Egress, ExistingHub
 from .people import Login, Team, TeamName
-from .pool import GPU_LABEL, GPU_TAINT, POOL_LABEL, SPOT_TAINT, SYSTEM, SYSTEM_TAINT, Placed, Pool, Taint
+from .pool import GPU_TAINT, SPOT_TAINT, SYSTEM_TAINT, Placed, Pool, Taint
 from .shapes import Shape, SizeName, VmSize, size_of, with_shapes
 from .values import (
     Cidr,
@@ -26,7 +27,6 @@ from .values import (
     KubernetesVersion,
     Section,
     Zone,
-    any_case,
     matching,
     resource_id,
 )
@@ -65,9 +65,7 @@ def _ssh_public_key(key: str) -> str:
 class EtcdCluster(Section):
     count: Count = Field(default=3, ge=1, le=MAX_ETCD_MEMBERS, description="Members.")
     vm_size: VmSize = Field(default="Standard_D16ds_v5", description="Each member's size.")
-    disk: Annotated[Literal["local", "network"], any_case("local", "network")] = Field(
-        default="local", description="Where the data directory is."
-    )
+    disk: Literal["local", "network"] = Field(default="local", description="Where the data directory is.")
     quota_gib: Count = Field(default=8, ge=1, le=100, alias="quotaGiB", description="The most that the database holds.")
     flags: Flags = Field(default={}, description="Merged over our etcd flags.")
 
@@ -119,8 +117,8 @@ class ApiServers(Section):
 
 
 class Scheduler(Section):
-    strategy: Annotated[Literal["MostAllocated", "LeastAllocated"], any_case("MostAllocated", "LeastAllocated")] = (
-        Field(default="MostAllocated", description="MostAllocated packs pods; LeastAllocated is upstream's default.")
+    strategy: Literal["MostAllocated", "LeastAllocated"] = Field(
+        default="MostAllocated", description="MostAllocated packs pods; LeastAllocated is upstream's default."
     )
     gang: bool = Field(default=True, description="Whether a job's pods start all together or not at all.")
 
@@ -163,7 +161,7 @@ class Cluster(Section):
     kubernetes_version: KubernetesVersion = Field(
         default=releases.DEFAULT, description=f"A patch release, or one of {', '.join(releases.RELEASES)}. Quote it."
     )
-    pod_network: Annotated[Literal["native", "flannel"], any_case("native", "flannel")] = Field(
+    pod_network: Literal["native", "flannel"] = Field(
         default="native", description="native gives pods addresses of the VNet; flannel is an overlay."
     )
     pod_cidr: Cidr = Field(default=IPv4Network("10.192.0.0/11"), description="Flannel's addresses: a /24 a node.")

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from .people import Guid
-from .values import Cidr, Section, any_case, resource_id
+from .values import Cidr, Section, resource_id
 
 PRIVATE = [IPv4Network(cidr) for cidr in ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")]
 
@@ -38,10 +38,9 @@ def certificate_body(pem: str) -> str:
 
 
 class Vpn(Section):
-    sku: Annotated[
-        Literal["VpnGw1AZ", "VpnGw2AZ", "VpnGw3AZ", "VpnGw4AZ", "VpnGw5AZ"],
-        any_case(*(f"VpnGw{n}AZ" for n in range(1, 6))),
-    ] = Field(default="VpnGw1AZ", description="The gateway's size.")
+    sku: Literal["VpnGw1AZ", "VpnGw2AZ", "VpnGw3AZ", "VpnGw4AZ", "VpnGw5AZ"] = Field(
+        default="VpnGw1AZ", description="The gateway's size."
+    )
     root_certificate: Annotated[str, AfterValidator(certificate_body)] | None = Field(
         default=None, description="A root certificate of yours in PEM form, beside the stack's own."
     )

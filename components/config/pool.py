@@ -9,14 +9,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, Validati
 
 from kilonode.core.azure import limits
 from kilonode.core.azure.sizes import Size
-from kilonode.core.names import FABRIC_LABEL as FABRIC_LABEL
-from kilonode.core.names import GPU_LABEL as GPU_LABEL
-from kilonode.core.names import POOL_LABEL as POOL_LABEL
-from kilonode.core.names import REVISION_LABEL
-from kilonode.core.names import SYSTEM as SYSTEM
+from kilonode.core.names import FABRIC_LABEL, POOL_LABEL, REVISION_LABEL
 
 from .shapes import VmSize, size_of
-from .values import Count, GpuDriver, LabelKey, LabelValue, Section, Sysctl, Zone, any_case, resource_id
+from .values import Count, GpuDriver, LabelKey, LabelValue, Section, Sysctl, Zone, resource_id
 
 GPU_MOUNTS_LABEL = "kilonode/gpu-mounts"
 """Of a node that takes a container's GPUs from its mounts, and not from its environment."""
@@ -34,9 +30,7 @@ class Taint(Section):
 
     key: LabelKey
     value: LabelValue = ""
-    effect: Annotated[
-        Literal["NoSchedule", "PreferNoSchedule", "NoExecute"], any_case("NoSchedule", "PreferNoSchedule", "NoExecute")
-    ]
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 
     @model_validator(mode="before")
     @classmethod
@@ -125,7 +119,7 @@ class Pool(Section):
     capacity_reservation_group: Annotated[str, resource_id("Microsoft.Compute/capacityReservationGroups")] | None = (
         Field(default=None, description="The id of a group that holds capacity for it. Fixed for a pool's life.")
     )
-    os_disk: Annotated[Literal["StandardSSD_LRS", "Premium_LRS"], any_case("StandardSSD_LRS", "Premium_LRS")] = Field(
+    os_disk: Literal["StandardSSD_LRS", "Premium_LRS"] = Field(
         default="StandardSSD_LRS",
         description="Premium_LRS copies large preloaded images sooner. Fixed for a pool's life.",
     )

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, ValidationError, ValidatorFunctionWr
 
 from kilonode.core.azure import sizes
 from kilonode.core.errors import suggest
+from kilonode.core.model.values import with_strings
 
 from .values import Count, Section, matching
 
@@ -46,12 +47,10 @@ def with_shapes(cluster: Any) -> Any:
         return cluster
     described = {str(name).lower(): _Described.of(str(name), shape) for name, shape in shapes.items()}
 
-    def walk(key: object, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {inner: walk(inner, each) for inner, each in value.items()}
-        return described.get(value.lower(), value) if key in ("vmSize", "vm_size") and isinstance(value, str) else value
+    def with_shape(value: str, path: str) -> str:
+        return described.get(value.lower(), value) if path.endswith((".vmSize", ".vm_size")) else value
 
-    return walk(None, cluster)
+    return with_strings(cluster, with_shape)
 
 
 def size_of(name: str) -> sizes.Size:

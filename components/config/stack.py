@@ -9,6 +9,7 @@ from typing import Any
 
 from kilonode.core.azure import regions
 from kilonode.core.errors import suggest
+from kilonode.core.names import SYSTEM
 from kilonode.core.objects import Identity, identity
 
 from ..addresses import AddressPlan
@@ -17,7 +18,6 @@ from .checks import alert_rules, capacity, ranges, tags, teams, webhooks
 from .cluster import Circumstances, Cluster
 from .errors import ConfigError, Location, parse
 from .network import Hub, Network
-from .pool import SYSTEM
 from .values import Region, Section
 
 SECTIONS = ("network", "hub", "cluster")

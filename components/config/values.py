@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from ipaddress import IPv4Network, ip_network
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema, model_validator
 from pydantic.alias_generators import to_camel
@@ -25,8 +25,11 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _blank_keys(cls, values: Any) -> Any:
-        """A key left blank is null where null has a meaning, and absent elsewhere. Pulumi may send it as ""."""
+    def _as_typed(cls, values: Any) -> Any:
+        """A key left blank is null where null has a meaning, and absent elsewhere. Pulumi may send it as "".
+
+        A choice may be in any letter case.
+        """
         if not isinstance(values, dict):
             return values
         values = dict(values)
@@ -35,12 +38,11 @@ class Section(BaseModel):
                 del values[field.alias]
                 if type(None) in get_args(field.annotation):
                     values[field.alias] = None
+        for name, field in cls.model_fields.items():
+            choices = {str(choice).lower(): choice for choice in get_args(field.annotation)}
+            for key in {name, field.alias} & values.keys() if get_origin(field.annotation) is Literal else ():
+                values[key] = choices.get(str(values[key]).lower(), values[key])
         return values
-
-
-def any_case(*choices: str) -> BeforeValidator:
-    by_lower = {choice.lower(): choice for choice in choices}
-    return BeforeValidator(lambda value: by_lower.get(value.lower(), value) if isinstance(value, str) else value)
 
 
 def matching(pattern: str, wanted: str) -> Callable[[str], str]:

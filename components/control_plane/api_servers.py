@@ -7,6 +7,8 @@ import re
 import pulumi
 from pulumi_azure_native import compute
 
+from kilonode.core.names import REVISION_TAG
+
 from .. import machines
 from ..addresses import API_PORT, MACHINE_METRICS_PORT
 from ..boot import api_server as boot
@@ -58,7 +60,8 @@ class ApiServers(Component):
         revision = pulumi.Output.all(
             certificate_digest(base.pki.api_server), user_data, image, base.access.ssh_public_key
         ).apply(lambda parts: hashlib.sha256("".join(parts).encode()).hexdigest()[:32])
-        tags[contract.REVISION_TAG] = revision
+        # A server keeps the value that the tag had at its first boot, and so can tell which revision it runs.
+        tags[REVISION_TAG] = revision
         roll = pulumi.Output.concat(revision, f"-{self._repeats(name)}")
         profile = machines.scale_set_profile(
             "api",

@@ -3,28 +3,20 @@
 import pulumi
 from pulumi_azure_native import network
 
-from .. import config
-from ..addresses import API_PORT, AddressPlan
+from ..addresses import API_PORT
+from ..blueprint import Blueprint
 from ..boot import api_server
 from ..engine import state
 from ..engine.component import Component, named
 from ..network.spoke import Spoke
-from ..site import Site
 
 
 class LoadBalancers(Component):
     """An internal one always, and a public one where `allowFrom` names a public range."""
 
-    def __init__(
-        self,
-        name: str,
-        site: Site,
-        cluster: config.Cluster,
-        plan: AddressPlan,
-        spoke: Spoke,
-        opts: pulumi.ResourceOptions,
-    ) -> None:
+    def __init__(self, name: str, blueprint: Blueprint, spoke: Spoke, opts: pulumi.ResourceOptions) -> None:
         super().__init__(name, opts)
+        site, cluster, plan = blueprint.site, blueprint.cluster, blueprint.plan
         self._site, self._spoke, self._ready_path = site, spoke, api_server.ready_path(cluster)
         self.pools: list[pulumi.Output[str]] = []
         self.addresses: list[pulumi.Input[str]] = [str(plan.load_balancer)]

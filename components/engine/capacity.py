@@ -1,13 +1,13 @@
 """How many VMs Azure has in a scale set that the autoscaler owns. A write of fewer deletes the others, undrained."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib import metadata
 from typing import Any
 
 import pulumi
+from pulumi.runtime.sync_await import _sync_await
 
+_GET = "azure-native:compute:getVirtualMachineScaleSet"
 _ABSENT = re.compile(r"\bResource(Group)?NotFound\b")
 
 
@@ -28,31 +28,15 @@ def vms(scale_set: Any) -> int:
 
 
 def scale_set(parent: pulumi.Resource | None, group: str, name: str) -> Any:
-    """As Azure has it now, or None."""
-    with _unless_absent(name):
-        return pulumi.runtime.invoke(*_request(parent, group, name)).value
-    return None
+    return _sync_await(scale_set_later(parent, group, name))
 
 
 async def scale_set_later(parent: pulumi.Resource | None, group: str, name: str) -> Any:
-    with _unless_absent(name):
-        return await pulumi.runtime.invoke_async(*_request(parent, group, name))
-    return None
-
-
-def _request(parent: pulumi.Resource | None, group: str, name: str) -> tuple[str, dict[str, str], pulumi.InvokeOptions]:
+    """As Azure has it now, or None."""
     options = pulumi.InvokeOptions(parent=parent, version=metadata.version("pulumi_azure_native"))
-    return (
-        "azure-native:compute:getVirtualMachineScaleSet",
-        {"resourceGroupName": group, "vmScaleSetName": name},
-        options,
-    )
-
-
-@contextmanager
-def _unless_absent(name: str) -> Iterator[None]:
     try:
-        yield
+        return await pulumi.runtime.invoke_async(_GET, {"resourceGroupName": group, "vmScaleSetName": name}, options)
     except Exception as error:  # The SDK raises nothing narrower.
-        if not _ABSENT.search(str(error)):
-            raise pulumi.RunError(f"cannot read how many VMs {name} has, and so cannot change it: {error}") from None
+        if _ABSENT.search(str(error)):
+            return None
+        raise pulumi.RunError(f"cannot read how many VMs {name} has, and so cannot change it: {error}") from None

@@ -6,6 +6,7 @@ from pulumi_azure_native import resources
 
 from .. import config
 from ..addresses import AddressPlan
+from ..blueprint import Blueprint
 from ..machines import Access
 from ..network.spoke import Spoke
 from ..site import Site
@@ -16,10 +17,7 @@ from .vault import Vault
 
 
 @dataclass(frozen=True)
-class Foundation:
-    site: Site
-    cluster: config.Cluster
-    plan: AddressPlan
+class Foundation(Blueprint):
     spoke: Spoke
     group: resources.ResourceGroup
     """The control plane's resource group."""

@@ -14,15 +14,15 @@ from pulumi_azure_native import virtualmachineimages as builder
 from kilonode.core.azure import limits
 from kilonode.core.azure.sizes import Size
 
-from .. import comments, config
+from .. import comments
 from ..addons.catalog import agent_images
+from ..blueprint import Blueprint
 from ..boot import bake
 from ..config.pool import Pool
 from ..engine.component import Component, named
 from ..identity import Identity, Role
 from ..machines import encode
 from ..network.spoke import Spoke
-from ..site import Site
 
 _SCRIPTS = Path(__file__).parent
 _DEBIAN_SKUS = {1: "13", 2: "13-gen2"}
@@ -55,11 +55,9 @@ class Image(NamedTuple):
 class Images(Component):
     """Azure cannot delete a definition that has versions, so the gallery's parts go with their resource group."""
 
-    def __init__(
-        self, name: str, site: Site, cluster: config.Cluster, spoke: Spoke, opts: pulumi.ResourceOptions
-    ) -> None:
+    def __init__(self, name: str, blueprint: Blueprint, spoke: Spoke, opts: pulumi.ResourceOptions) -> None:
         super().__init__(name, opts)
-        self._site, self._cluster = site, cluster
+        self._site, self._cluster = site, cluster = blueprint.site, blueprint.cluster
         self._group = site.group("images", self)
         self._identity = Identity("image-builder", site, self._group, self.child())
         self._identity.grant(Role.CONTRIBUTOR, self._group.id)

@@ -7,8 +7,8 @@ import pulumi
 import pulumi_random as random
 import pulumi_tls as tls
 
-from .. import config
 from ..addresses import AddressPlan
+from ..blueprint import Blueprint
 from ..boot.contract import etcd_name
 from ..certificates import authority, issue
 from ..config.cluster import MAX_ETCD_MEMBERS
@@ -45,15 +45,10 @@ class Pki(Component):
     """
 
     def __init__(
-        self,
-        name: str,
-        cluster: config.Cluster,
-        plan: AddressPlan,
-        api_addresses: Sequence[pulumi.Input[str]],
-        opts: pulumi.ResourceOptions,
+        self, name: str, blueprint: Blueprint, api_addresses: Sequence[pulumi.Input[str]], opts: pulumi.ResourceOptions
     ) -> None:
         super().__init__(name, opts)
-        self._keep = cluster.protect
+        cluster, plan, self._keep = blueprint.cluster, blueprint.plan, blueprint.cluster.protect
         self._authorities = {
             stem: authority(self, stem, protect=self._keep) for stem in ("ca", "etcd-ca", "front-proxy-ca")
         }

@@ -6,10 +6,9 @@ import pulumi
 import pulumi_random as random
 from pulumi_azure_native import authorization, resources, storage
 
+from ..blueprint import Blueprint
 from ..engine.component import Component, named
 from ..identity import Identity, Role
-from ..site import Site
-from .accounts import storage_account
 from .pki import Files
 
 # Azure ends every older version of Key Vault's management API on 2027-02-27, and the SDK's typed classes use one.
@@ -22,10 +21,11 @@ _CONTAINERS = "Microsoft.Storage/storageAccounts/blobServices/containers"
 
 class Vault(Component):
     def __init__(
-        self, name: str, site: Site, group: resources.ResourceGroup, protect: bool, opts: pulumi.ResourceOptions
+        self, name: str, blueprint: Blueprint, group: resources.ResourceGroup, opts: pulumi.ResourceOptions
     ) -> None:
         super().__init__(name, opts)
-        self._site, self._group, self._keep = site, group, protect
+        site, protect = blueprint.site, blueprint.cluster.protect
+        self._site, self.group, self.protect = site, group, protect
         # Vault and storage names are global, and a deleted vault keeps its name for days: hence a random suffix.
         suffix = random.RandomString(
             named(self, "suffix"), length=8, upper=False, special=False, opts=self.child(protect=protect)
@@ -49,7 +49,7 @@ class Vault(Component):
             },
             opts=self.child(protect=protect),
         )
-        self.snapshots = storage_account(self, "snapshots", self.name, site, group, public=False, protect=protect)
+        self.snapshots = self.account(self, "snapshots", self.name, public=False)
         self._versions = storage.BlobServiceProperties(
             named(self, "versions"),
             blob_services_name="default",
@@ -102,7 +102,7 @@ class Vault(Component):
         secret = resources.Deployment(
             named(self, name),
             deployment_name=f"secret-{name}",
-            resource_group_name=self._group.name,
+            resource_group_name=self.group.name,
             properties={
                 "mode": resources.DeploymentMode.INCREMENTAL,
                 "template": template,
@@ -132,7 +132,7 @@ class Vault(Component):
             named(self, "retention"),
             management_policy_name="default",
             account_name=self.snapshots.name,
-            resource_group_name=self._group.name,
+            resource_group_name=self.group.name,
             policy={
                 "rules": [
                     {"name": name, "type": "Lifecycle", "enabled": True, "definition": rule}
@@ -142,11 +142,26 @@ class Vault(Component):
             opts=self.child(self._versions),
         )
 
+    def account(self, owner: Component, name: str, account: pulumi.Output[str], public: bool) -> storage.StorageAccount:
+        """A storage account that no key opens. With `public`, a container may allow anonymous reads."""
+        return storage.StorageAccount(
+            named(owner, name),
+            account_name=account,
+            resource_group_name=self.group.name,
+            location=self._site.location,
+            kind="StorageV2",
+            sku={"name": "Standard_ZRS" if self._site.zones else "Standard_LRS"},
+            allow_blob_public_access=public,
+            allow_shared_key_access=False,
+            minimum_tls_version="TLS1_2",
+            opts=owner.child(protect=self.protect),
+        )
+
     def _container(self, name: str) -> storage.BlobContainer:
         return storage.BlobContainer(
             named(self, name),
             container_name=name,
             account_name=self.snapshots.name,
-            resource_group_name=self._group.name,
-            opts=self.child(self._versions, protect=self._keep),
+            resource_group_name=self.group.name,
+            opts=self.child(self._versions, protect=self.protect),
         )

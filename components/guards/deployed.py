@@ -9,8 +9,9 @@ from typing import Any
 
 import pulumi
 
+from kilonode.core.model.values import at, items
 from kilonode.core.objects import Object, identity
-from kilonode.core.refusals import Fact, Facts, at, each
+from kilonode.core.refusals import Fact, Facts
 from kilonode.core.refusals.access import GUARDED, Kubelets, Rights, Sources, WaysIn
 from kilonode.core.refusals.api_servers import ApiServers, Version
 from kilonode.core.refusals.etcd import Etcd, Member
@@ -70,7 +71,7 @@ class Deployed:
         if version := self.version():
             found["version"] = Version(version)
         if (servers := self._children("ApiServers", _SET).get("api-servers")) is not None:
-            name, zones = f"{self.prefix}api-servers", each(servers, "zones")
+            name, zones = f"{self.prefix}api-servers", items(servers, "zones")
             found["api-servers"] = ApiServers(name, record["flags"], zones, record.get("isAssumed", False))
             found["login"] = WaysIn("cluster.login", record["logins"])
         for which, vms in self.members().items():
@@ -150,7 +151,9 @@ class Deployed:
         """Those that the workers hold now."""
         path = "virtualMachineProfile.networkProfile.networkInterfaceConfigurations"
         sets = filter(None, map(self._live, self.scale_sets()))
-        return sum(capacity.vms(body) * len(each(nic, "ipConfigurations")) for body in sets for nic in each(body, path))
+        return sum(
+            capacity.vms(body) * len(items(nic, "ipConfigurations")) for body in sets for nic in items(body, path)
+        )
 
     def _networks(self, record: state.Outputs, wanted: Wanted) -> Iterator[tuple[Hashable, Fact]]:
         setting = f"network.spokes.{self.name}"

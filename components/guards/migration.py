@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterable
 
 import yaml
 
+from kilonode.core.model.values import at
 from kilonode.core.objects import Object
-from kilonode.core.refusals import at, etcd
+from kilonode.core.refusals import etcd
 from kilonode.core.refusals.api_servers import PODS, SERVICES, Flags
 
 from .. import config

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import pulumi
 from pulumi_azure_native import network
 
-from .. import config
-from ..addresses import AddressPlan
+from ..blueprint import Blueprint
 from ..engine.component import Component, named
 from ..site import Site
 
@@ -51,17 +50,10 @@ def nat_gateway(spoke: Component, site: Site, group: pulumi.Output[str], after: 
     return WayOut({"nat_gateway": {"id": gateway.id}}, prefix.ip_prefix, prefix)
 
 
-def firewall(
-    spoke: Component,
-    site: Site,
-    group: pulumi.Output[str],
-    after: pulumi.Resource,
-    ranges: config.Network,
-    cluster: config.Cluster,
-    plan: AddressPlan,
-) -> WayOut:
+def firewall(spoke: Component, blueprint: Blueprint, group: pulumi.Output[str], after: pulumi.Resource) -> WayOut:
+    site, cluster, plan = blueprint.site, blueprint.cluster, blueprint.plan
     # A firewall that translates addresses would pass one cluster to another as the hub, which every cluster admits.
-    others = collapse_addresses(cidr for cidr in ranges.spokes.values() if cidr != plan.vnet)
+    others = collapse_addresses(cidr for cidr in blueprint.ranges.spokes.values() if cidr != plan.vnet)
     table = network.RouteTable(
         named(spoke, "egress"),
         route_table_name="egress",

@@ -12,6 +12,7 @@ from kilonode.core import findings
 
 from .. import config
 from ..addresses import AddressPlan
+from ..blueprint import Blueprint
 from ..engine import state
 from ..engine.component import Component, named
 from ..site import Site
@@ -35,15 +36,14 @@ def _peerings(root: pulumi.Resource | None, hub: str) -> list[pulumi.Resource]:
 
 def peer(
     spoke: Component,
-    site: Site,
-    cluster: config.Cluster,
+    blueprint: Blueprint,
     hub: HubLink,
     group: pulumi.Output[str],
     vnet: network.VirtualNetwork,
     after: pulumi.Resource,
 ) -> network.VirtualNetworkPeering:
     """The spoke can use the hub's gateway only once it exists and the hub has offered it."""
-    existing = cluster.existing_hub
+    site, cluster, existing = blueprint.site, blueprint.cluster, blueprint.cluster.existing_hub
     gateway = existing.use_gateway if existing else True
     before = [after, *hub.gateway, *hub.peerings[-1:]]
     if not existing or existing.create_hub_side:
@@ -87,11 +87,12 @@ def _in_subscription(spoke: Component, site: Site, hub: config.ExistingHub | Non
 
 
 def answered(
-    spoke: Component, site: Site, cluster: config.Cluster, plan: AddressPlan, own: network.VirtualNetworkPeering
+    spoke: Component, blueprint: Blueprint, own: network.VirtualNetworkPeering
 ) -> pulumi.Output[list[pulumi.Resource]]:
     """Ends an update while the hub's owner has yet to make their side, before a machine is made that nobody reaches."""
+    site, cluster = blueprint.site, blueprint.cluster
     assert cluster.existing_hub
-    request = _request(site, cluster, cluster.existing_hub, plan)
+    request = _request(site, cluster, cluster.existing_hub, blueprint.plan)
     if named(spoke, "workers") not in state.children("Spoke", "Subnet"):
         # Said ahead, since Azure may refuse our own side first.
         pulumi.log.warn(f"the first update makes the cluster's VNet, and stops until it is peered. {request}")

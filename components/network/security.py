@@ -12,7 +12,6 @@ from pulumi_azure_native import network
 
 from kilonode.core.names import REPAIR_PORT
 
-from .. import config
 from ..addresses import (
     API_PORT,
     AUTOSCALER_PORT,
@@ -21,8 +20,8 @@ from ..addresses import (
     ETCD_METRICS_PORT,
     ETCD_PEER_PORT,
     MACHINE_METRICS_PORT,
-    AddressPlan,
 )
+from ..blueprint import Blueprint
 
 
 class _Allow(NamedTuple):
@@ -31,11 +30,10 @@ class _Allow(NamedTuple):
     ports: int | str
 
 
-def rules(
-    ranges: config.Network, plan: AddressPlan, allow_from: list[IPv4Network], trusted: Sequence[IPv4Network] = ()
-) -> dict[str, list[network.SecurityRuleArgsDict]]:
+def rules(blueprint: Blueprint) -> dict[str, list[network.SecurityRuleArgsDict]]:
+    ranges, cluster, plan = blueprint.ranges, blueprint.cluster, blueprint.plan
     people, controllers = list(filter(None, [ranges.hub, ranges.vpn_clients])), CONTROLLER_PORTS.values()
-    if trusted:  # Azure refuses a rule whose ranges overlap.
+    if trusted := cluster.trusted_ranges:  # Azure refuses a rule whose ranges overlap.
         people = list(collapse_addresses([*people, *trusted]))
     table = {
         "etcd": [
@@ -49,7 +47,7 @@ def rules(
             _Allow("probes", "AzureLoadBalancer", API_PORT),
             _Allow("ssh", people, 22),
             _Allow("metrics", [plan.worker_subnet], MACHINE_METRICS_PORT),
-            _Allow("public-api", list(collapse_addresses(allow_from)), API_PORT),
+            _Allow("public-api", list(collapse_addresses(cluster.api_servers.allow_from)), API_PORT),
             _Allow("repair-metrics", [plan.worker_subnet], REPAIR_PORT),
             _Allow("autoscaler-metrics", [plan.worker_subnet], AUTOSCALER_PORT),
             _Allow("controller-metrics", [plan.worker_subnet], f"{min(controllers)}-{max(controllers)}"),

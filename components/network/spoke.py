@@ -5,10 +5,8 @@ from typing import Any
 import pulumi
 from pulumi_azure_native import network
 
-from .. import config
-from ..addresses import AddressPlan
+from ..blueprint import Blueprint
 from ..engine.component import Component, named
-from ..site import Site
 from . import egress, peering, security
 from .hub import HubLink
 
@@ -29,18 +27,10 @@ class Spoke(Component):
     to what a subnet uses counts too.
     """
 
-    def __init__(
-        self,
-        name: str,
-        site: Site,
-        ranges: config.Network,
-        cluster: config.Cluster,
-        plan: AddressPlan,
-        hub: HubLink,
-        opts: pulumi.ResourceOptions,
-    ) -> None:
+    def __init__(self, name: str, blueprint: Blueprint, hub: HubLink, opts: pulumi.ResourceOptions) -> None:
         super().__init__(name, opts)
-        self._site = site
+        self._blueprint = blueprint
+        site, cluster, plan = blueprint.site, blueprint.cluster, blueprint.plan
         self.group = site.group("network", self)
         servers = [str(address) for address in dict.fromkeys(cluster.dns_servers)]
         self.vnet = network.VirtualNetwork(
@@ -53,7 +43,7 @@ class Spoke(Component):
             opts=self.child(),
         )
         if cluster.egress.firewall:
-            way_out = egress.firewall(self, site, self.group.name, self.vnet, ranges, cluster, plan)
+            way_out = egress.firewall(self, blueprint, self.group.name, self.vnet)
         else:
             way_out = egress.nat_gateway(self, site, self.group.name, self.vnet)
         self.egress, self.egress_addresses = way_out.prefix, way_out.addresses
@@ -61,35 +51,28 @@ class Spoke(Component):
         self.subnets: dict[str, network.Subnet] = {}
         # No machine boots without the hub's firewall or DNS. Otherwise none should wait for our hub's gateway.
         if cluster.existing_hub or cluster.egress.firewall or servers:
-            self.peering = peering.peer(self, site, cluster, hub, self.group.name, self.vnet, self.vnet)
+            self.peering = peering.peer(self, blueprint, hub, self.group.name, self.vnet, self.vnet)
             joined: pulumi.Input[list[pulumi.Resource]] = [self.peering]
             if cluster.existing_hub and not cluster.existing_hub.create_hub_side:
-                joined = peering.answered(self, site, cluster, plan, self.peering)
-            self.subnets_done = self._subnets(ranges, cluster, plan, way_out, joined)
+                joined = peering.answered(self, blueprint, self.peering)
+            self.subnets_done = self._subnets(way_out, joined)
         else:
-            self.subnets_done = self._subnets(ranges, cluster, plan, way_out, [self.vnet])
-            self.peering = peering.peer(self, site, cluster, hub, self.group.name, self.vnet, self.subnets_done)
+            self.subnets_done = self._subnets(way_out, [self.vnet])
+            self.peering = peering.peer(self, blueprint, hub, self.group.name, self.vnet, self.subnets_done)
         self.register_outputs({})
 
-    def _subnets(
-        self,
-        ranges: config.Network,
-        cluster: config.Cluster,
-        plan: AddressPlan,
-        way_out: egress.WayOut,
-        after: pulumi.Input[list[pulumi.Resource]],
-    ) -> pulumi.Resource:
+    def _subnets(self, way_out: egress.WayOut, after: pulumi.Input[list[pulumi.Resource]]) -> pulumi.Resource:
         """Returns the last one."""
-        rules = security.rules(ranges, plan, cluster.api_servers.allow_from, cluster.trusted_ranges)
+        rules, plan = security.rules(self._blueprint), self._blueprint.plan
         cidrs = {"etcd": plan.etcd_subnet, "api-servers": plan.api_subnet, "workers": plan.worker_subnet}
-        if cluster.egress.firewall:
+        if self._blueprint.cluster.egress.firewall:
             cidrs |= {"bake": plan.bake_subnet, "bake-containers": plan.bake_container_subnet}
         for role, cidr in cidrs.items():
             security_group = network.NetworkSecurityGroup(
                 named(self, role),
                 network_security_group_name=role,
                 resource_group_name=self.group.name,
-                location=self._site.location,
+                location=self._blueprint.site.location,
                 security_rules=rules[role],
                 opts=self.child(self.vnet),
             )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from kilonode.core.quantities import seconds
+from kilonode.core.quantities import boolean, seconds
 
 from . import tables
 
@@ -96,7 +96,7 @@ def _limits(flags: Flags) -> Errors:
     for name in (*inflight, "min-request-timeout", "request-timeout", "livez-grace-period", "shutdown-delay-duration"):
         if flags.get(name, "").startswith("-"):
             yield name, "cannot be negative"
-    if tables.is_true(flags.get("enable-priority-and-fairness", True)) and {*map(flags.get, inflight)} == {"0"}:
+    if boolean(flags.get("enable-priority-and-fairness", "true")) and {*map(flags.get, inflight)} == {"0"}:
         yield " ".join(inflight), "cannot both be 0, since priority and fairness shares out their sum"
     own = _number(flags, "kubernetes-service-node-port", 0)
     ports = re.fullmatch(r"(\d{1,5})-(\d{1,5})|\d+\+\d+", flags.get("service-node-port-range") or "30000-32767")
@@ -116,7 +116,7 @@ def _api_server(flags: Flags, minor: str) -> Errors:
     for api, value in _pairs(flags, "runtime-config").items():
         if "/" not in api and api != "v1":
             yield "runtime-config", "wanted GROUP/VERSION=true or false"
-        elif _NEEDED_APIS.fullmatch(api) and value and not tables.is_true(value):
+        elif _NEEDED_APIS.fullmatch(api) and value and not boolean(value):
             yield "runtime-config", "turns off an API that the cluster needs"
     newest = int(minor.partition(".")[2])
     emulated = [f"1.{each}" for each in range(max(newest - 3, 31), newest + 1)]

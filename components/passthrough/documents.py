@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
+from kilonode.core.model.resources import peek
+
 from ..config.values import as_text
 from . import tables
 from .tables import UNCHECKED
@@ -74,16 +76,12 @@ def over(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
     return result
 
 
-def at(document: Any, path: Path) -> Any:
-    for key in path:
-        document = document.get(key) if isinstance(document, dict) else None
-    return document
-
-
 def checked(theirs: Mapping[str, Any], errors: Iterable[tuple[Path, str]]) -> Iterator[tuple[Path, str]]:
     """Without the errors of keys that the user passes unchecked."""
     for path, error in errors:
-        if not any(f"{key}{UNCHECKED}" in _keys(at(theirs, path[:depth])) for depth, key in enumerate(path)):
+        if not any(
+            f"{key}{UNCHECKED}" in _keys(peek(theirs, *map(str, path[:depth]))) for depth, key in enumerate(path)
+        ):
             yield path, error
 
 

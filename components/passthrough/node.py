@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator, Mapping
 from ipaddress import ip_address
 from typing import Any
 
+from kilonode.core.model.resources import peek
 from kilonode.core.quantities import seconds
 
 from ..addresses import KUBELET_PORT
 from . import tables
-from .documents import Path, at
+from .documents import Path
 from .flags import file_errors
 
 Config = Mapping[str, Any]
@@ -80,7 +81,7 @@ def _changed(ours: Config, config: Config, fixed: Mapping[str, str]) -> Errors:
     for user, paths in fixed.items():
         for path in (tuple(path.split("/")) for path in paths.split()):
             # The kubelet's port is its default.
-            if at(config, path) != at(ours, path) and (path, at(config, path)) != (("port",), None):
+            if peek(config, *path) != peek(ours, *path) and (path, peek(config, *path)) != (("port",), None):
                 yield path, f"cannot be changed, since {user} relies on it"
 
 
@@ -98,7 +99,7 @@ def kubelet(ours: Config, config: Config, minor: str, files: Collection[str], ke
     for key in (key for key in _KUBELET_FILES if config.get(key)):
         yield from (((key,), error) for error in file_errors(config[key], files))
     for text, choices in _CHOICES.items():
-        if at(config, path := tuple(text.split("/"))) not in (None, "", *choices.split()):
+        if peek(config, *(path := tuple(text.split("/")))) not in (None, "", *choices.split()):
             yield path, f"wanted one of {', '.join(choices.split())}"
     for key, (names, pattern) in _MAPS.items():
         for name, value in config.get(key, {}).items():
@@ -140,7 +141,7 @@ def _values(config: Config) -> Iterator[tuple[str, str]]:
         yield "imageServiceEndpoint", "names a service that no machine runs"
     if not all(re.fullmatch(_NAMESPACED, str(name)) for name in config.get("allowedUnsafeSysctls", ())):
         yield "allowedUnsafeSysctls", "wanted sysctls of which each pod has its own, such as net.* or kernel.shm*"
-    effects = {at(taint, ("effect",)) for taint in config.get("registerWithTaints", ())}
+    effects = {peek(taint, "effect") for taint in config.get("registerWithTaints", ())}
     if effects - {"NoSchedule", "PreferNoSchedule", "NoExecute"}:
         yield "registerWithTaints", "wanted NoSchedule, PreferNoSchedule or NoExecute as each effect"
 
@@ -171,7 +172,7 @@ def _between_keys(config: Config) -> Iterator[tuple[str, str]]:
     for level, key in {"kube-reserved": "kubeReservedCgroup", "system-reserved": "systemReservedCgroup"}.items():
         if level in config.get("enforceNodeAllocatable", ()) and not config.get(key):
             yield "enforceNodeAllocatable", f"{level} needs {key}"
-    reserved = [at(config, (key, "cpu")) for key in ("kubeReserved", "systemReserved")]
+    reserved = [peek(config, key, "cpu") for key in ("kubeReserved", "systemReserved")]
     if config.get("cpuManagerPolicy") == "static" and not any([*reserved, config.get("reservedSystemCPUs")]):
         yield "cpuManagerPolicy", "static needs a reserved cpu"
     if config.get("memoryManagerPolicy") == "Static" and not config.get("reservedMemory"):
@@ -180,28 +181,28 @@ def _between_keys(config: Config) -> Iterator[tuple[str, str]]:
 
 def containerd(ours: Config, config: Config) -> Errors:
     yield from _changed(ours, config, {"the rest of the file": "version"})
-    if at(config, ("grpc", "address")) not in (None, _SOCKET):
+    if peek(config, "grpc", "address") not in (None, _SOCKET):
         yield ("grpc", "address"), "cannot be changed, since the kubelet relies on it"
     if {*_CRI, "io.containerd.snapshotter.v1.overlayfs"} & set(config.get("disabled_plugins", ())):
         yield ("disabled_plugins",), "cannot disable CRI or overlayfs, which the kubelet relies on"
     for key in ("disabled_plugins", "required_plugins"):
         if any(str(name).count(".") < 3 for name in config.get(key, ())):
             yield (key,), "wanted each plugin's full name, as in io.containerd.snapshotter.v1.zfs"
-    if at(config, ("debug", "level")) not in (None, "", "trace", "debug", "info", "warn", "error", "fatal", "panic"):
+    if peek(config, "debug", "level") not in (None, "", "trace", "debug", "info", "warn", "error", "fatal", "panic"):
         yield ("debug", "level"), "wanted trace, debug, info, warn, error, fatal or panic"
     for plugin in _CRI:
-        here, settings = ("plugins", plugin), at(config, ("plugins", plugin))
-        if at(settings, ("registry", "config_path")) and at(settings, ("registry", "mirrors")):
+        here, settings = ("plugins", plugin), peek(config, "plugins", plugin)
+        if peek(settings, "registry", "config_path") and peek(settings, "registry", "mirrors"):
             yield (*here, "registry", "mirrors"), "cannot be set beside config_path"
-        if at(settings, ("cni", "bin_dir")) and at(settings, ("cni", "bin_dirs")):
+        if peek(settings, "cni", "bin_dir") and peek(settings, "cni", "bin_dirs"):
             yield (*here, "cni", "bin_dir"), "cannot be set beside bin_dirs"
-        if at(settings, ("cni", "conf_dir")) not in (None, "/etc/cni/net.d"):
+        if peek(settings, "cni", "conf_dir") not in (None, "/etc/cni/net.d"):
             yield (*here, "cni", "conf_dir"), "cannot be changed, since the pod network relies on it"
-        default = at(settings, ("containerd", "default_runtime_name"))
-        if default not in (None, "runc", *(at(settings, ("containerd", "runtimes")) or ())):
+        default = peek(settings, "containerd", "default_runtime_name")
+        if default not in (None, "runc", *(peek(settings, "containerd", "runtimes") or ())):
             yield (*here, "containerd", "default_runtime_name"), "names no entry of runtimes"
         for key in ("image_pull_progress_timeout", "drain_exec_sync_io_timeout"):
-            if error := tables.type_error("duration", at(settings, (key,)) or "0"):
+            if error := tables.type_error("duration", peek(settings, key) or "0"):
                 yield (*here, key), error
 
 

@@ -2,7 +2,8 @@
 
 import re
 
-from . import tables
+from kilonode.core.quantities import boolean
+
 from .constraints import Errors, Flags
 
 _PROBE = "the load balancer's probe"
@@ -42,7 +43,7 @@ def errors(program: str, ours: Flags, flags: Flags) -> Errors:
     for user, names in _FIXED[program].items():
         for name in names.split():
             found, wanted = ("" if text in (None, "false") else text for text in (flags.get(name), ours.get(name)))
-            if found != wanted and not (tables.is_true(found) and tables.is_true(wanted)):
+            if found != wanted and not (boolean(found) and boolean(wanted)):
                 yield name, f"cannot be changed, since {user} relies on it"
     yield from ((name, "cannot be taken away") for name in _REQUIRED if name in ours and not flags.get(name))
     for name, (wanted, reason) in _PROBED.items() if program == "kube-apiserver" else ():

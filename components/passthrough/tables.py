@@ -48,10 +48,6 @@ def type_error(kind: str, text: str) -> str | None:
     return None if fits else f"wanted {wanted}"
 
 
-def is_true(text: object) -> bool:
-    return bool(re.fullmatch(_TRUE, str(text)))
-
-
 def suite_errors(suites: Iterable[str], minor: str) -> list[str]:
     known = table("cipher-suites", minor)
     return [lacking("Go has no cipher suite", suite, known) for suite in suites if suite not in known]

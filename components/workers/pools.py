@@ -4,11 +4,11 @@ import pulumi
 from pulumi_azure_native import compute
 
 from kilonode.core import names
+from kilonode.core.names import FABRIC_LABEL, SYSTEM
 
 from .. import config, machines
 from ..boot import contract
 from ..boot import worker as boot
-from ..config.pool import FABRIC_LABEL, SYSTEM
 from ..engine import capacity
 from ..engine.component import Component, named
 from ..foundation import Foundation

@@ -10,8 +10,9 @@ import yaml
 
 from kilonode.core.model import images
 from kilonode.core.model.boot import user_data
-from kilonode.core.model.resources import UNKNOWN, each
+from kilonode.core.model.resources import each
 from kilonode.core.model.text import decode
+from kilonode.core.model.values import UNKNOWN, with_strings
 from kilonode.offline.cloud import SUBSCRIPTION
 
 LATER = "(known after the update)"
@@ -30,29 +31,23 @@ class Contents:
 def read(inputs: dict[str, Any]) -> Contents:
     files: dict[str, str] = {}
 
-    def walk(value: Any, path: str) -> Any:
-        if isinstance(value, dict):
-            return {key: walk(item, f"{path}.{key}") for key, item in value.items()}
-        if isinstance(value, list):
-            return [walk(item, f"{path}[{index}]") for index, item in enumerate(value)]
-        if not isinstance(value, str):
-            return value
+    def shown(value: str, path: str) -> str:
         if value == UNKNOWN:
             return LATER
         with suppress(ValueError):  # A value that is not base64, such as a masked secret, is shown as it is.
             if value and path.endswith(_USER_DATA) and "apiVersion" not in inputs:
-                files.update(_user_files(value, path[1:]))
+                files.update(_user_files(value, path))
                 return "(user data)"
             if written := images.written(value):
                 files.update(written)
                 return f"(writes {', '.join(written)})"
         if "\n" in (value := _OPAQUE.sub(_summary, value)).strip():
-            files[path[1:]] = value
+            files[path] = value
             return "(text)"
         return _GROUP.sub(r"\1/…", value)
 
     # Pulumi's own notes are at the top. Deeper down, such a key is the user's, as in a ConfigMap of Python files.
-    settings = walk({key: value for key, value in inputs.items() if not key.startswith("__")}, "")
+    settings = with_strings({key: value for key, value in inputs.items() if not key.startswith("__")}, shown)
     return Contents(settings, {path: _OPAQUE.sub(_summary, text) for path, text in files.items()})
 
 

@@ -9,8 +9,8 @@ import yaml
 
 from kilonode.changes.contents import Contents
 from kilonode.changes.update import MACHINE, RUN_COMMAND, Step, Update
-from kilonode.offline.events import SECRET
-from kilonode.offline.providers.values import at, items, strings
+from kilonode.core.model.values import at, items, strings
+from kilonode.offline.engine import SECRET
 
 _INPUTS = "inputs"
 _TEMPLATE = "VirtualMachineImageTemplate"

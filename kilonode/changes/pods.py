@@ -1,8 +1,8 @@
 """The pods that a Kubernetes object would make. Objects come from users' files, so any field may have any shape."""
 
+from kilonode.core.model.values import at
 from kilonode.core.objects import Object, containers, pod_specs
 from kilonode.core.report import Resource
-from kilonode.offline.providers.values import at
 
 
 def is_object(resource: Resource) -> bool:

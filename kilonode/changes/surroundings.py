@@ -8,9 +8,9 @@ from kilonode.changes import nodes, pods
 from kilonode.changes.update import MACHINE, RUN_COMMAND, SCALE_SET, Step, Update
 from kilonode.core.model import clusters
 from kilonode.core.model.machines import Machine
-from kilonode.core.model.text import assignments
+from kilonode.core.model.text import script_settings
+from kilonode.core.model.values import at, items
 from kilonode.core.report import Resource
-from kilonode.offline.providers.values import at, items
 
 TEMPLATE = "VirtualMachineImageTemplate"
 InCluster = tuple[str, str]
@@ -24,11 +24,6 @@ def cluster_of(resource: Resource) -> str:
 
 def image_versions(template: Resource) -> set[str]:
     return {at(target, "galleryImageId") for target in items(template.inputs, "distribute")} - {None}
-
-
-def script_settings(script: str) -> dict[str, str]:
-    """The variables that are set ahead of a script's first blank line."""
-    return dict(assignments(script.partition("\n\n")[0]))
 
 
 def is_patch(command: Resource | None) -> bool:
@@ -56,9 +51,9 @@ class Surroundings:
         return {version for resource in before for version in image_versions(resource) if "/versions/" in version}
 
     @cached_property
-    def recipes(self) -> dict[str, dict[str, str]]:
+    def recipes(self) -> dict[str, dict[str, list[str]]]:
         """The settings of each image version's bake script, old and new."""
-        found: dict[str, dict[str, str]] = {}
+        found: dict[str, dict[str, list[str]]] = {}
         for step in (step for step in self.update.all if step.kind == TEMPLATE):
             for template, contents in ((step.old, step.before), (step.new, step.after)):
                 settings = script_settings(next(iter(contents.files.values()), ""))

@@ -11,9 +11,9 @@ from kilonode.changes.contents import Contents
 from kilonode.core.model import azure, clusters, resources, stateful
 from kilonode.core.model.machines import Machine, machines
 from kilonode.core.model.resources import Unreadable
+from kilonode.core.model.values import at, changed
 from kilonode.core.refusals.etcd import Member
 from kilonode.core.report import Resource, stack_of
-from kilonode.offline.providers.values import at, changed
 
 T = TypeVar("T")
 

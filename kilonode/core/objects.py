@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from kilonode.core.model.values import items
+
 Object = dict[str, Any]
 ADMISSION = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 
@@ -34,10 +36,6 @@ def at(value: object, *keys: str) -> Object:
     return value if isinstance(value, dict) else {}
 
 
-def listed(value: object, key: str) -> list[Any]:
-    return items if isinstance(items := at(value).get(key), list) else []
-
-
 def pod_of(workload: Object) -> Object:
     return at(workload, "spec", "template", "spec")
 
@@ -52,12 +50,12 @@ def pod_specs(value: object) -> Iterator[Object]:
 
 
 def containers(spec: Object) -> list[Any]:
-    return listed(spec, "containers") + listed(spec, "initContainers")
+    return items(spec, "containers") + items(spec, "initContainers")
 
 
 def _services(body: Object) -> list[Object]:
     if body["kind"] in ADMISSION:
-        return [at(webhook, "clientConfig", "service") for webhook in listed(body, "webhooks")]
+        return [at(webhook, "clientConfig", "service") for webhook in items(body, "webhooks")]
     if body["kind"] == "CustomResourceDefinition":
         return [at(body, "spec", "conversion", "webhook", "clientConfig", "service")]
     return [at(body, "spec", "service")] if body["kind"] == "APIService" else []

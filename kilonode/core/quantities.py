@@ -1,4 +1,4 @@
-"""Kubernetes' amounts, such as 100m and 1Gi, and Go's durations."""
+"""Kubernetes' amounts, such as 100m and 1Gi, and Go's durations and booleans."""
 
 import re
 
@@ -11,6 +11,13 @@ _SCALES = {"": 1, "m": 1e-3} | {
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _PART = rf"(\d+\.?\d*|\.\d+)({'|'.join(_UNITS)})"
 DURATION = rf"[-+]?(0|({_PART})+)"
+_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True)
+_BOOLEANS |= dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False)
+
+
+def boolean(text: str) -> bool | None:
+    """None for a text, such as `no`, on which a Go program exits."""
+    return _BOOLEANS.get(text)
 
 
 def quantity(value: object) -> float:

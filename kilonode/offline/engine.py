@@ -11,8 +11,8 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,9 @@ from kilonode.offline import conda
 from kilonode.offline.encrypted import PASSPHRASE
 
 Event = dict[str, Any]
+
+SECRET = "[secret]"
+_SIGNATURE, _OF_A_SECRET = "4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"
 PACKAGES = ("pulumi-core>=3.125", "pulumi-sdk-python")
 
 # The engine asks pip which providers to download. Offline it needs none, and pip takes a second or is not installed.
@@ -77,22 +80,14 @@ class Engine:
                 running = process.returncode is None
                 *lines, rest = (rest + events.read()).split(b"\n")
                 for line in lines:
-                    on_event(json.loads(line))
+                    on_event(json.loads(line, object_hook=_masked))
         return printed.read_text(encoding="utf-8", errors="replace") if process.returncode else None
 
-    @contextmanager
-    def _start(self, arguments: tuple[str, ...], **streams: Any) -> Iterator[subprocess.Popen[str]]:
-        pulumi = executable()
-        command = [str(pulumi), "--non-interactive", "--color=never", *arguments]
-        start = processes.started(
+    def _start(self, arguments: tuple[str, ...], **streams: Any) -> AbstractContextManager[subprocess.Popen[str]]:
+        command = [str(executable()), "--non-interactive", "--color=never", *arguments]
+        return processes.started(
             command, cwd=self.project, env=self.environment(), stdin=subprocess.DEVNULL, encoding="utf-8", **streams
         )
-        with ExitStack() as stack:
-            try:
-                process = stack.enter_context(start)
-            except OSError as error:
-                raise ToolFailed(f"could not run {pulumi}: {error.strerror}") from None
-            yield process
 
     def environment(self) -> dict[str, str]:
         return {name: value for name, value in os.environ.items() if not name.startswith("PULUMI_")} | {
@@ -113,3 +108,7 @@ class Engine:
             "TMPDIR": str(self._temporary),  # A killed process leaves its temporary files.
             **self.variables,
         }
+
+
+def _masked(value: Event) -> Event | str:
+    return SECRET if value.get(_SIGNATURE) == _OF_A_SECRET else value

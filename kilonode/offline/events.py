@@ -10,9 +10,6 @@ from kilonode.core.model.resources import name_in
 from kilonode.core.refusals import Refusal
 from kilonode.core.report import Report, Resource
 
-SECRET = "[secret]"
-_SIGNATURE = "4dabf18193072939515e22adb298388d"
-_SECRET_SIGNATURE = "1b47061264138c4ac30d75fd1eb44270"
 _OPS = {"create", "update", "replace", "delete", "same"}
 _COLOUR = re.compile(r"<\{%.*?%\}>")
 _PROTECTED = re.compile(r'(?:resource|replace) "(urn:[^"]+)".*protect', re.DOTALL)
@@ -73,7 +70,7 @@ class Events:
             name_in(step["urn"]),
             step["op"],
             bool(state.get("protect")),
-            _masked(state.get("inputs") or {}),
+            state.get("inputs") or {},
             state.get("parent") or None,
             options={"retainOnDelete": bool(state.get("retainOnDelete")), "provider": state.get("provider") or None},
         )
@@ -97,12 +94,3 @@ def _finding(finding: dict[str, Any], recorded: dict[str, Any]) -> Finding:
         rule, level = parts["waived"], "waived"
     level = "advisory" if level == "warning" else level
     return Finding(rule, level, parts["resource"] or resource, parts["message"])
-
-
-def _masked(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_masked(item) for item in value]
-    if isinstance(value, dict):
-        secret = value.get(_SIGNATURE) == _SECRET_SIGNATURE
-        return SECRET if secret else {key: _masked(item) for key, item in value.items()}
-    return value

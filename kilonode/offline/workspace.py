@@ -41,7 +41,7 @@ class Workspace:
         """Dependencies and most options come from the engine's plan, which it saves only if no rule fails."""
         plan = self._scratch / "plan.json"
         plan.unlink(missing_ok=True)
-        report = self._run("Previewing", stack, sets, "preview", "--save-plan", str(plan), *self._pack_flags())
+        report = self.run("Previewing", stack, sets, "preview", "--save-plan", str(plan), *self._pack_flags())
         if plan.exists():
             goals = json.loads(plan.read_bytes())["resourcePlans"]
             _link(report, {urn: entry.get("goal", {}) for urn, entry in goals.items()})
@@ -50,7 +50,7 @@ class Workspace:
     def up(self, stack: str, sets: Sequence[str] = (), *, refresh: bool = False) -> Report:
         """Deploys without the packs, so that a configuration that they reject can still be tried."""
         flags = ["--refresh"] if refresh else []
-        report = self._run("Deploying", stack, sets, "up", "--yes", "--skip-preview", *flags)
+        report = self.run("Deploying", stack, sets, "up", "--yes", "--skip-preview", *flags)
         state = json.loads(self._state(stack).read_bytes())["checkpoint"].get("latest", {})
         _link(report, {resource["urn"]: resource for resource in state.get("resources", [])})
         return report
@@ -62,12 +62,6 @@ class Workspace:
             refused = (f"  {finding.resource}: {finding.message}" for finding in report.findings)
             raise error("\n".join([f"the stack {stack} cannot be deployed:", *refused]))
         return report
-
-    def refresh(self, stack: str, sets: Sequence[str] = ()) -> Report:
-        return self._run("Refreshing", stack, sets, "refresh", "--yes", "--skip-preview")
-
-    def destroy(self, stack: str, sets: Sequence[str] = ()) -> Report:
-        return self._run("Destroying", stack, sets, "destroy", "--yes", "--skip-preview")
 
     def export(self, stack: str) -> list[dict[str, Any]]:
         """The resources of `pulumi stack export`, with each secret as its plain value."""
@@ -92,7 +86,8 @@ class Workspace:
         # The file backend keeps the old content's checksum here.
         self._state(stack).with_suffix(".json.attrs").unlink(missing_ok=True)
 
-    def _run(self, verb: str, stack: str, sets: Sequence[str], *arguments: str) -> Report:
+    def run(self, verb: str, stack: str, sets: Sequence[str], *arguments: str) -> Report:
+        """Any operation of the CLI that reports events. `verb` is for the line of progress."""
         settings = self.project.settings(stack, sets)
         self.project.copy(self.engine.project, stack, settings, self.engine.virtualenv)
         self.engine.variables[stack_files.VARIABLE] = str(self.engine.project / f"Pulumi.{stack}.yaml")

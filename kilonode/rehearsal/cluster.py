@@ -8,7 +8,7 @@ from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
 
-from kilonode.core import model
+from kilonode.core.model.machines import Machine
 from kilonode.rehearsal import api, nodes
 from kilonode.rehearsal.azure import records
 from kilonode.rehearsal.azure.balancer import Balancer
@@ -70,7 +70,7 @@ class Rehearsal(Fleet):
         worker.run(f"ctr --namespace k8s.io images import --index-name {shlex.quote(image)} /srv/disk/image.tar")
         archive.unlink()
 
-    def simulate(self, spec: model.Machine, number: int) -> list[str]:
+    def simulate(self, spec: Machine, number: int) -> list[str]:
         """Adds simulated nodes like a scale set's, and returns their names."""
         names = [f"{spec.name}-simulated-{self.ever_simulated + index}" for index in range(number)]
         self.register([nodes.node(spec, name) for name in names])

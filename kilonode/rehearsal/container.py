@@ -129,11 +129,6 @@ class Container:
         shutil.rmtree(self._folder)
         os.killpg(self._recorder.pid, signal.SIGKILL)
 
-    def wipe(self) -> None:
-        """Hands a stopped machine a blank local disk."""
-        shutil.rmtree(self.disk)
-        self.disk.mkdir()
-
     def command(self, *command: str) -> list[str]:
         return self._sandbox.command(*self._runc("exec", self.name, *command))
 

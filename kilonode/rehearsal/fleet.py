@@ -8,7 +8,7 @@ from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any
 
-from kilonode.core import model
+from kilonode.core.model.machines import Machine
 from kilonode.rehearsal import api, nodes
 from kilonode.rehearsal.azure import records
 from kilonode.rehearsal.azure.network import VirtualNetwork
@@ -23,7 +23,7 @@ from kilonode.rehearsal.state import State
 class Instance:
     index: int
     name: str
-    spec: model.Machine
+    spec: Machine
     """Its own model: its set's as of its creation or its last upgrade."""
     state: str = "Creating"
     address: str = ""
@@ -47,7 +47,7 @@ class Fleet:
         """What each workers' scale set lists."""
         self.next_index: dict[str, int] = defaultdict(int)
 
-    def add(self, spec: model.Machine, index: int, state: str) -> Instance:
+    def add(self, spec: Machine, index: int, state: str) -> Instance:
         self.next_index[spec.name] = max(self.next_index[spec.name], index + 1)
         instance = Instance(index, records.computer_name(spec, index), spec, state)
         return self.instances[spec.name].setdefault(index, instance)
@@ -58,7 +58,7 @@ class Fleet:
                 if instance.name == name:
                     del members[instance.index]
 
-    def enrol(self, spec: model.Machine, index: int) -> tuple[str, list[IPv4Address]]:
+    def enrol(self, spec: Machine, index: int) -> tuple[str, list[IPv4Address]]:
         """Gives a new VM its name and addresses, and makes it known to instance metadata and to its scale set."""
         name = records.computer_name(spec, index)
         addresses = [IPv4Address(address) for address in spec.addresses if address]
@@ -68,7 +68,7 @@ class Fleet:
             self.add(spec, index, "Succeeded").address = str(addresses[0])
         return name, addresses
 
-    def boot(self, spec: model.Machine, index: int = 0, files: Mapping[str, str] = {}) -> Container:
+    def boot(self, spec: Machine, index: int = 0, files: Mapping[str, str] = {}) -> Container:
         """`files` are added to its root, by their paths from there."""
         name, addresses = self.enrol(spec, index)
         image = self.images[spec.bake_script]
@@ -80,7 +80,7 @@ class Fleet:
         self.advertise(machine, spec)
         return machine
 
-    def advertise(self, machine: Container, spec: model.Machine) -> None:
+    def advertise(self, machine: Container, spec: Machine) -> None:
         """In place of the device plugins, after each boot: the kubelet then takes its node's devices away."""
         if not (devices := {key: count for key, count in spec.node_template("resources").items() if "/" in key}):
             return

@@ -13,7 +13,7 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
-from kilonode.core import model
+from kilonode.core.model.machines import Machine
 from kilonode.rehearsal.api import Api, ApiError
 
 LABEL = "kilonode/simulated"
@@ -23,13 +23,13 @@ _RENEWAL_SECONDS = 30
 _THREADS = 8
 
 
-def shares(sets: Sequence[model.Machine], number: int) -> list[int]:
+def shares(sets: Sequence[Machine], number: int) -> list[int]:
     """Divides nodes among scale sets in proportion to their maxima."""
     ends = [number * end // max(sum(s.max for s in sets), 1) for end in accumulate(s.max for s in sets)]
     return [end - start for start, end in pairwise([0, *ends])]
 
 
-def node(spec: model.Machine, name: str, provider_id: str = "") -> dict[str, Any]:
+def node(spec: Machine, name: str, provider_id: str = "") -> dict[str, Any]:
     """Without a provider id it is in no scale set, and the autoscaler and repair leave it alone."""
     size = spec.size
     resources = {"cpu": str(size.vcpus), "memory": f"{size.memory_gib}Gi"} | spec.node_template("resources")
@@ -49,7 +49,7 @@ def node(spec: model.Machine, name: str, provider_id: str = "") -> dict[str, Any
     }
 
 
-def requests(spec: model.Machine, per_node: int) -> dict[str, str]:
+def requests(spec: Machine, per_node: int) -> dict[str, str]:
     """Of a pod that fits that many times on a node, and leaves a twentieth for DaemonSets."""
     size, share = spec.size, 0.95 / per_node
     return {"cpu": f"{size.vcpus * share * 1000:.0f}m", "memory": f"{size.memory_gib * share * 1024:.0f}Mi"}

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kilonode.core import model
 from kilonode.core.errors import ClusterFailed
+from kilonode.core.model.machines import Machine
 from kilonode.offline.workspace import Workspace
 from kilonode.rehearsal.adjustments import adjustments
 from kilonode.rehearsal.awaiting import left_out
@@ -23,7 +23,7 @@ class Prepared:
     differences: list[str]
 
     @property
-    def pools(self) -> list[model.Machine]:
+    def pools(self) -> list[Machine]:
         """The worker scale sets outside the system pool."""
         return [spec for _, spec in sorted(self.state.machines.items()) if spec.is_worker and spec.pool != "system"]
 
@@ -66,5 +66,5 @@ def prepare(
     return Prepared(state, images, differences)
 
 
-def _has_gpus(spec: model.Machine) -> bool:
+def _has_gpus(spec: Machine) -> bool:
     return spec.is_worker and spec.size.gpus > 0

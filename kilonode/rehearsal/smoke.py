@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from kilonode.core.errors import ClusterFailed, KilonodeError, ToolFailed
+from kilonode.core.model.text import script_settings
 from kilonode.rehearsal import nodes
 from kilonode.rehearsal.api import is_ready
 from kilonode.rehearsal.cluster import Rehearsal
-from kilonode.rehearsal.images import archives, mirror
+from kilonode.rehearsal.images import archives
 
 NAMESPACE = "smoke-test"
 _SECONDS = 180
@@ -46,7 +47,7 @@ def _settle(cluster: Rehearsal, what: str, check: Callable[[Rehearsal], str | No
 
 def server_pod(cluster: Rehearsal, name: str, namespace: str, **spec: Any) -> dict[str, Any]:
     """A pod that serves its name over HTTP. Its image is the baked pause image, which here is busybox."""
-    (image,) = mirror.settings(cluster.state.system.bake_script)["PAUSE_IMAGE"]
+    (image,) = script_settings(cluster.state.system.bake_script)["PAUSE_IMAGE"]
     container = {
         "name": "server",
         "image": image,

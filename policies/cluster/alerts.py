@@ -11,11 +11,12 @@ from kilonode.core.model import history
 from kilonode.core.model.azure import among
 from kilonode.core.model.resources import Stack, each, get, peek
 from kilonode.core.model.text import load_yaml
+from kilonode.core.model.values import items
 
 from ..rule import Mismatch, Mismatches, as_rule
 from ..workloads.readers.objects import of_kind
 from .readers.prometheus import rule_files, servers, texts
-from .readers.roles import api_servers, containers
+from .readers.roles import api_servers
 
 _METRIC = "apiserver_request_total"
 # The parser recurses.
@@ -117,7 +118,7 @@ def _checks_rules(stack: Stack) -> bool:
     awaited = (
         job for job in of_kind(stack, "Job") if job.get("metadata", "annotations", "pulumi.com/skipAwait") != "true"
     )
-    found = (one for job in awaited for one in containers(peek(job.inputs, "spec", "template", "spec")))
+    found = (one for job in awaited for one in items(peek(job.inputs, "spec", "template", "spec"), "containers"))
     return any(each(container, "command")[:2] == ["promtool", "check"] for container in found)
 
 

@@ -10,8 +10,8 @@ from kilonode.core.model.resources import Resource, Stack, Unreadable, get, peek
 from kilonode.core.quantities import QUANTITY, quantity
 
 from ..rule import Mismatch, Mismatches, as_rule, for_each
+from ..workloads.readers.embedded import Config, configs
 from ..workloads.readers.objects import mapping, of_kind
-from .readers.embedded import Config, configs
 from .readers.roles import api_servers, workers
 
 Kubelet = Machine | Config

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from kilonode.core.model.boot.flags import Program, boolean
+from kilonode.core.model.boot.flags import Program
 from kilonode.core.model.boot.user_data import in_container
-from kilonode.core.model.resources import Resource, Stack, leaves, peek
+from kilonode.core.model.resources import Resource, Stack, peek
+from kilonode.core.model.values import items, leaves
+from kilonode.core.quantities import boolean
 
 from ..rule import Mismatch, Mismatches, as_rule
-from .readers.roles import Roles, containers, running_pods
+from .readers.roles import Roles, running_pods
 
 _AUTOSCALER, _UNREADY = "cluster-autoscaler", "scale-down-unready-enabled"
 _REPAIR = "kilonode-repair"
@@ -27,7 +29,7 @@ _ALWAYS_ALLOWED, _NODES_PER_REPAIR = 20, 20
 def _autoscalers(stack: Stack) -> Iterator[tuple[Resource, Program]]:
     yield from ((vm.resource, vm.user_data.programs[_AUTOSCALER]) for vm in stack.view(Roles).autoscalers)
     for owner, spec in running_pods(stack):
-        for container in containers(spec):
+        for container in items(spec, "containers"):
             # Only an autoscaler's arguments need be readable.
             named = [peek(container, "image"), *leaves(peek(container, "command"))]
             likely = any(isinstance(word, str) and "autoscaler" in word for word in named)

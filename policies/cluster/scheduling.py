@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from kilonode.core.model.boot.flags import Program, boolean
+from kilonode.core.model.boot.flags import Program
 from kilonode.core.model.machines import Machine
 from kilonode.core.model.resources import Resource, Stack, Unreadable, each, get
 from kilonode.core.model.scheduler import enabled, profiles
+from kilonode.core.quantities import boolean
 
 from ..rule import Mismatch, Mismatches, as_rule, for_each
-from .readers.embedded import Config, configs
+from ..workloads.readers.embedded import Config, configs
 from .readers.roles import Roles
 
 Scheduler = Machine | Config

@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from kilonode.core.model.resources import Resource, Stack, get, leaves, peek
+from kilonode.core.model.resources import Resource, Stack, get, peek
+from kilonode.core.model.values import leaves
 
 from ..rule import Mismatch, Mismatches, as_rule, for_each
 from .readers import rbac

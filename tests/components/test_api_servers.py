@@ -6,6 +6,7 @@ import re
 import pytest
 from pulumi_azure_native import compute
 
+from tests.support import operations
 from tests.support.program.updates import Azure, changes, of
 
 SETS = "VirtualMachineScaleSet"
@@ -60,6 +61,6 @@ def test_after_the_wait_fails_the_next_update_rolls_the_servers_again_and_no_lat
     # The wait goes with the member that runs it.
     (member,) = (vm for vm in workspace.cloud.of_type("Microsoft.Compute/virtualMachines") if vm["name"] == MEMBER)
     workspace.cloud.remove(member["id"])
-    workspace.refresh("dev", sets)
+    operations.refresh(workspace, "dev", sets)
     again = changes(workspace.up("dev", sets))
     assert sorted(again) == ["api-ready", MEMBER, f"{MEMBER}-gate", "etcd-main-bootstrap"]

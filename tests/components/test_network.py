@@ -5,6 +5,7 @@ import pytest
 from kilonode.changes.preview import compare
 from kilonode.offline.project import Project
 from kilonode.offline.workspace import Workspace
+from tests.support import operations
 from tests.support.program.company import COMPANY, HUB
 from tests.support.program.guards import refusals
 from tests.support.program.updates import changed
@@ -64,7 +65,7 @@ def test_another_hub_is_refused_until_the_peering_is_gone(company):
     assert {setting for rule, setting in refusals(company) if rule == "cuts-peering"} == {"cluster.existingHub", "hub"}
     for side in company.cloud.of_type(PEERINGS):
         company.cloud.remove(side["id"])
-    company.refresh("dev", COMPANY)
+    operations.refresh(company, "dev", COMPANY)
     assert changed(company.up("dev", other)) == {
         ("create", "VirtualNetworkPeering", "spoke-to-hub"),
         ("delete", "azure-native", "hub"),

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import yaml
 
+from kilonode.core.quantities import boolean
+
 from ...addresses import API_PORT, AUTOSCALER_PORT, ETCD_CLIENT_PORT, AddressPlan
 from ...config.cluster import Cluster
 from ...passthrough.flags import merged
-from ...passthrough.tables import is_true
 from .. import contract, machine
 from ..cloud_config import Files, render, scripts, source, with_settings
 from ..contract import SECRETS_DIR
@@ -207,7 +208,7 @@ def _api_server(cluster: Cluster, plan: AddressPlan, limits: _Limits) -> dict[st
 
 
 def _against_cluster(cluster: Cluster, plan: AddressPlan, api: dict[str, object]) -> Iterator[tuple[str, str]]:
-    if not is_true(api.get("allow-privileged")) and any(pool.size.gpus for pool in cluster.pools.values()):
+    if not boolean(str(api.get("allow-privileged"))) and any(pool.size.gpus for pool in cluster.pools.values()):
         yield "allow-privileged", "cannot be turned off, since the GPUs' device plugin relies on it"
     members = {str(ip) for name, etcd in cluster.etcd.clusters.items() for ip in plan.etcd_members(name, etcd.count)}
     routed = set(re.findall(r"//([^:,;]+)", str(api.get("etcd-servers-overrides"))))

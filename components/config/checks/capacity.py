@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from ipaddress import IPv4Network
 
+from kilonode.core.names import SYSTEM
+
 from ..cluster import Cluster
-from ..pool import SYSTEM, Pool
+from ..pool import Pool
 
 _RESERVED_FOR_RDMA = IPv4Network("172.16.0.0/16")
 _UNRESERVABLE = re.compile(r"(?i)Standard_(ND|NC\w+_H100_v5)")

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from kilonode.core.errors import suggest
+from kilonode.core.names import SYSTEM
 from kilonode.core.refusals.objects import TEAM_LABEL
 
 from ..cluster import Cluster
 from ..people import Team, is_guid
-from ..pool import SYSTEM
 
 
 def errors(cluster: Cluster) -> Iterator[str]:

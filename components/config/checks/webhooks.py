@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
-from kilonode.core.objects import ADMISSION, Object, at, identity, listed, pod_of, servers
+from kilonode.core.model.values import items
+from kilonode.core.objects import ADMISSION, Object, at, identity, pod_of, servers
 
 from ..cluster import Cluster
 
 
 def groups(body: Object) -> list[object]:
     """The API groups that it is there for. A wildcard names none."""
-    rules = [rule for webhook in listed(body, "webhooks") for rule in listed(webhook, "rules")]
-    return [at(body, "spec").get("group"), *(group for rule in rules for group in listed(rule, "apiGroups"))]
+    rules = [rule for webhook in items(body, "webhooks") for rule in items(webhook, "rules")]
+    return [at(body, "spec").get("group"), *(group for rule in rules for group in items(rule, "apiGroups"))]
 
 
 def reachable(cluster: Cluster, server: Object) -> bool:
@@ -23,7 +24,7 @@ def errors(cluster: Cluster, objects: list[Object]) -> Iterator[str]:
     cut_off = {
         identity(server): body["metadata"]["name"]
         for body in objects
-        for webhook in (listed(body, "webhooks") if body["kind"] in ADMISSION else ())
+        for webhook in (items(body, "webhooks") if body["kind"] in ADMISSION else ())
         if at(webhook).get("failurePolicy") != "Ignore"
         for server in servers(body | {"webhooks": [webhook]}, objects)
         if not reachable(cluster, server)

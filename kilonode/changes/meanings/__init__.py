@@ -9,7 +9,7 @@ from kilonode.changes.pods import is_object
 from kilonode.changes.surroundings import TEMPLATE, Surroundings, image_versions
 from kilonode.changes.update import MACHINE, RUN_COMMAND, SCALE_SET, Step, Update
 from kilonode.core.azure.tags import READ_BY_MACHINES
-from kilonode.offline.providers.values import changed
+from kilonode.core.model.values import changed
 
 # What the other parts of a machine's meaning cover.
 _EXPLAINED = {"tags", "zones", "sku", "virtualMachineProfile", "hardwareProfile", "userData", "scheduledEventsPolicy"}

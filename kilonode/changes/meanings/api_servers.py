@@ -27,7 +27,7 @@ def effects(step: Step, around: Surroundings) -> Iterator[Effect]:
     yield from _switches(step)
     old, new = (around.recipes.get(image, {}).get("KUBERNETES") for image in step.values(IMAGE))
     if old and new and old != new:
-        yield Effect(Harm.RESTARTS, f"takes the control plane from Kubernetes {old} to {new}")
+        yield Effect(Harm.RESTARTS, f"takes the control plane from Kubernetes {old[0]} to {new[0]}")
     if step.changes(SSH_KEYS):
         yield Effect(Harm.CUTS_OFF, "new API servers accept only the new SSH key, and so do etcd members")
     if step.changes("virtualMachineProfile") or step.resized:

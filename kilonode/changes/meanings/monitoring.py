@@ -7,8 +7,8 @@ from kilonode.changes import pods
 from kilonode.changes.effects import Effect, Harm, listed
 from kilonode.changes.update import Step
 from kilonode.core.model import history
+from kilonode.core.model.values import at
 from kilonode.core.report import Resource
-from kilonode.offline.providers.values import at
 
 # Our receiver comes before that of the heartbeat, which tells nobody of an alert.
 _RECEIVER = r"(?s)\A(?:(?!- name: heartbeat).)*\w_configs:"

@@ -9,7 +9,7 @@ from typing import Any
 from kilonode.changes.effects import Effect, Harm, listed
 from kilonode.changes.update import Step
 from kilonode.core.azure import limits
-from kilonode.offline.providers.values import at, items
+from kilonode.core.model.values import at, items
 
 _VPN = "vpnClientConfiguration"
 _EVERYONE = ("*", "Internet")

@@ -7,9 +7,8 @@ from kilonode.changes.effects import Effect, Harm, counted, listed, unknown
 from kilonode.changes.meanings import monitoring, teams
 from kilonode.changes.surroundings import Surroundings
 from kilonode.changes.update import Step
-from kilonode.core.refusals import each
+from kilonode.core.model.values import at, changed, items
 from kilonode.offline.providers import immutable
-from kilonode.offline.providers.values import at, changed
 
 _SCALED = "Deployment StatefulSet ReplicaSet ReplicationController"
 _BINDINGS = "RoleBinding ClusterRoleBinding"
@@ -118,7 +117,7 @@ def _replaced(step: Step) -> Effect:
 
 def _subjects(binding: Step) -> Iterator[Effect]:
     old, new = (
-        dict.fromkeys(map(_subject, each(side and side.inputs, "subjects"))) for side in (binding.old, binding.new)
+        dict.fromkeys(map(_subject, items(side and side.inputs, "subjects"))) for side in (binding.old, binding.new)
     )
     was, now = binding.values("roleRef.name")
     where = pods.namespace(binding.resource) if _kind(binding) == "RoleBinding" else "the whole cluster"

@@ -7,9 +7,9 @@ from kilonode.changes.effects import Effect, Harm, counted
 from kilonode.changes.meanings import api_servers, workers
 from kilonode.changes.surroundings import Surroundings
 from kilonode.changes.update import Step
+from kilonode.core.model.values import at
 from kilonode.offline.cloud import Cloud
 from kilonode.offline.providers.azure.changes import refusals
-from kilonode.offline.providers.values import at
 
 
 def effects(step: Step, around: Surroundings) -> Iterator[Effect]:

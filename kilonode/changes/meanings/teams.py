@@ -7,11 +7,10 @@ from kilonode.changes import pods
 from kilonode.changes.effects import Effect, Harm, listed
 from kilonode.changes.surroundings import Surroundings, cluster_of
 from kilonode.changes.update import Step
+from kilonode.core.model.values import at, items
 from kilonode.core.objects import Object, containers
-from kilonode.core.refusals import each
 from kilonode.core.refusals.objects import TEAM_LABEL
 from kilonode.core.report import Resource
-from kilonode.offline.providers.values import at
 
 _HOST_NETWORK = "kilonode/host-network"
 # These follow the policy `kilonode-teams`, which is written in CEL. A test holds the two together.
@@ -85,7 +84,7 @@ def _takes_nodes(spec: Object, team: str) -> Iterator[str]:
     borrows = spec.get("priorityClassName") == _BORROW
     if spec.get("nodeName"):
         yield "nodeName"
-    for toleration in each(spec, "tolerations"):
+    for toleration in items(spec, "tolerations"):
         key = at(toleration, "key")
         own = at(toleration, "operator") in (None, "", "Equal") and at(toleration, "value") == team
         if not key:
@@ -103,9 +102,9 @@ def _controls_node(spec: Object) -> Iterator[str]:
             yield "privileged"
         if at(container, "securityContext.procMount") not in (None, "Default"):
             yield "procMount"
-        added = each(container, "securityContext.capabilities.add")
+        added = items(container, "securityContext.capabilities.add")
         yield from (f"the capability {name}" for name in added if name not in _CAPABILITIES.split())
-    for volume in each(spec, "volumes"):
+    for volume in items(spec, "volumes"):
         if isinstance(volume, dict):
             yield from (kind for kind in volume if kind not in ("name", *_VOLUMES.split()))
 
@@ -114,7 +113,7 @@ def _uses_host_network(spec: Object) -> Iterator[str]:
     if spec.get("hostNetwork"):
         yield "hostNetwork"
     for container in containers(spec):
-        if any(at(port, "hostPort") for port in each(container, "ports")):
+        if any(at(port, "hostPort") for port in items(container, "ports")):
             yield "hostPort"
         if any(at(container, f"{handler}.{way}.host") for handler in _HANDLERS for way in ("httpGet", "tcpSocket")):
             yield "a probe's host"

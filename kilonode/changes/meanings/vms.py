@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from kilonode.changes.effects import Effect, Harm, listed
-from kilonode.changes.surroundings import Surroundings, is_patch, script_settings
+from kilonode.changes.surroundings import Surroundings, is_patch
 from kilonode.changes.update import Step, Update
-from kilonode.offline.providers.values import at
+from kilonode.core.model.text import script_settings
+from kilonode.core.model.values import at
 
 _DEFAULT_QUOTA = 2 * 2**30
 
@@ -83,9 +84,8 @@ def of_command(step: Step, around: Surroundings) -> Iterator[Effect]:
 def _patch(step: Step, around: Surroundings) -> Effect:
     """As etcd-patch.sh decides. A member that had no such command is at revision 1, with no further packages."""
     old, new = (script_settings(str(script)) for script in step.values("source.script"))
-    had, has = (side.get("PACKAGES", "").strip("()").split() for side in (old, new))
-    added = listed(package for package in has if package not in had)
-    revised = old.get("REVISION", "1") != new["REVISION"]
+    added = listed(package for package in new.get("PACKAGES", ()) if package not in old.get("PACKAGES", ()))
+    revised = old.get("REVISION", ["1"]) != new["REVISION"]
     vm = around.running_vm(step.resource)
     # A new VM has both from its image.
     if not vm or step.resource.urn not in around.first_patches or not (added or revised):

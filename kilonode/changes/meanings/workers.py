@@ -8,8 +8,8 @@ from kilonode.changes.surroundings import Surroundings
 from kilonode.changes.update import Step
 from kilonode.core import names
 from kilonode.core.model.machines import Machine
+from kilonode.core.model.values import changed
 from kilonode.core.refusals.objects import TEAM_LABEL
-from kilonode.offline.providers.values import changed
 
 IMAGE = "virtualMachineProfile.storageProfile.imageReference.id"
 SSH_KEYS = "virtualMachineProfile.osProfile.linuxConfiguration.ssh"
@@ -111,7 +111,7 @@ def _kept(step: Step, around: Surroundings) -> Iterator[str]:
         yield f"the size {size} (at its price)"
     if step.changes(IMAGE):
         old, new = (around.recipes.get(image, {}) for image in step.values(IMAGE))
-        known = [text.format(old[key]) for key, text in _BAKED.items() if key in old and old[key] != new.get(key)]
+        known = [text.format(*old[key]) for key, text in _BAKED.items() if key in old and old[key] != new.get(key)]
         yield from known if known and new else ["their image"]
 
 

@@ -11,10 +11,12 @@ from kilonode.core.azure import sizes
 from kilonode.core.model import images, topology
 from kilonode.core.model.azure import among, kind, parents
 from kilonode.core.model.boot import systemd
-from kilonode.core.model.boot.flags import Program, boolean
+from kilonode.core.model.boot.flags import Program
 from kilonode.core.model.boot.user_data import UserData, read
-from kilonode.core.model.resources import Resource, Stack, Unreadable, get, leaves, peek, whole
+from kilonode.core.model.resources import Resource, Stack, Unreadable, get, peek, whole
 from kilonode.core.model.text import load_yaml
+from kilonode.core.model.values import leaves
+from kilonode.core.quantities import boolean
 
 VM, SCALE_SET = "compute:VirtualMachine", "compute:VirtualMachineScaleSet"
 RUN_COMMAND, EXTENSION = "compute:VirtualMachineRunCommandByVirtualMachine", "compute:VirtualMachineExtension"

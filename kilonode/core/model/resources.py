@@ -1,13 +1,13 @@
 """Resources as plain data, whether they came from the Pulumi engine or from a file."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NoReturn, TypeVar
 
-T = TypeVar("T")
+from kilonode.core.model.values import UNKNOWN, with_strings
 
-UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
-"""What the engine writes for a value that only a deployment gives."""
+T = TypeVar("T")
 
 
 class Unreadable(Exception):
@@ -22,8 +22,7 @@ class Unknown:
     """A value that only a deployment gives. Any use of it raises, so no rule can mistake it for an absent one."""
 
     def __init__(self, resource: "Resource", path: str) -> None:
-        self.resource = resource
-        self.path = path
+        self.resource, self.path = resource, path
 
     def refuse(self, *_: object) -> NoReturn:
         raise Unreadable(
@@ -102,7 +101,7 @@ def recorded(records: Iterable[Mapping[str, Any]]) -> Stack:
 
     for record, resource in pairs:
         resource.protect = bool(record.get("protect"))
-        resource.inputs = _marked(record.get("inputs", {}), resource, "")
+        resource.inputs = with_strings(record.get("inputs", {}), partial(_marked, resource))
         outputs = record.get("outputs", {}) | {"id": record.get("id")}
         resource.outputs = {key: value for key, value in outputs.items() if isinstance(value, str) and value != UNKNOWN}
         resource.dependencies = among(record.get("dependencies"))
@@ -117,11 +116,7 @@ def name_in(urn: str) -> str:
     return urn.split("::", 3)[-1]
 
 
-def _marked(value: Any, owner: Resource, path: str) -> Any:
-    if isinstance(value, dict):
-        return {key: _marked(item, owner, f"{path}.{key}" if path else key) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_marked(item, owner, f"{path}[{index}]") for index, item in enumerate(value)]
+def _marked(owner: Resource, value: str, path: str) -> Unknown | str:
     return Unknown(owner, path) if value == UNKNOWN else value
 
 
@@ -148,14 +143,6 @@ def peek(data: Any, *path: str) -> Any:
         return get(data, *path)
     except Unreadable:
         return None
-
-
-def leaves(data: Any) -> Iterator[Any]:
-    if isinstance(data, dict | list):
-        for child in data.values() if isinstance(data, dict) else data:
-            yield from leaves(child)
-    else:
-        yield data
 
 
 def whole(value: Any, resource: Resource, what: str) -> int:

@@ -48,6 +48,11 @@ def assignments(text: str) -> Iterator[tuple[str, str]]:
             yield key.strip(), value.strip()
 
 
+def script_settings(script: str) -> dict[str, list[str]]:
+    """The words of each variable that is set ahead of a script's first blank line."""
+    return {name: split(value.strip("()")) for name, value in assignments(script.partition("\n\n")[0])}
+
+
 def joined(text: str) -> str:
     return without_comments(text).replace("\\\n", " ")
 

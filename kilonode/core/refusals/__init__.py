@@ -51,14 +51,3 @@ def fixed(setting: str, what: str, old: object, new: object, resource: str = "")
     if old != new:
         reason = f"changes {what} from {old} to {new}, and a running cluster cannot follow. {REBUILD}"
         yield Refusal("fixed-for-life", setting, reason, resource)
-
-
-def at(body: Any, path: str) -> Any:
-    """The value at a dotted path of a resource's inputs or outputs, or None."""
-    for key in path.split("."):
-        body = body.get(key) if isinstance(body, Mapping) else None
-    return body
-
-
-def each(body: Any, path: str) -> list[Any]:
-    return found if isinstance(found := at(body, path), list) else []

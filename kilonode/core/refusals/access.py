@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from kilonode.core.azure.vpn import TENANT_WIDE_CLIENTS
-from kilonode.core.refusals import Refusal, at, each
+from kilonode.core.model.values import at, items
+from kilonode.core.refusals import Refusal
 from kilonode.core.refusals.networks import uncovered
 from kilonode.core.refusals.objects import kind_of
 
@@ -44,8 +45,8 @@ class Sources:
     @classmethod
     def of_group(cls, name: str, group: Any) -> Self:
         what, setting, names = GUARDED[name]
-        rules = [rule for rule in each(group, "securityRules") if at(rule, "name") in names]
-        return cls(what, setting, [cidr for rule in rules for cidr in each(rule, "sourceAddressPrefixes")])
+        rules = [rule for rule in items(group, "securityRules") if at(rule, "name") in names]
+        return cls(what, setting, [cidr for rule in rules for cidr in items(rule, "sourceAddressPrefixes")])
 
     @classmethod
     def of_vpn(cls, clients: list[str]) -> Self:
@@ -54,7 +55,7 @@ class Sources:
 
     @classmethod
     def of_gateway(cls, gateway: Any) -> Self:
-        return cls.of_vpn(each(gateway, "vpnClientConfiguration.vpnClientAddressPool.addressPrefixes"))
+        return cls.of_vpn(items(gateway, "vpnClientConfiguration.vpnClientAddressPool.addressPrefixes"))
 
     def refusals(self, new: Self | None) -> Iterator[Refusal]:
         if new and (lost := uncovered(self.ranges, new.ranges)):
@@ -70,12 +71,12 @@ class WaysIn:
     @classmethod
     def of_login(cls, authentication: Any, flags: Mapping[str, list[str]]) -> Self:
         """From kube-apiserver's authentication config, and from its flags."""
-        issuers = [at(entry, "issuer") for entry in each(authentication, "jwt")]
+        issuers = [at(entry, "issuer") for entry in items(authentication, "jwt")]
         if urls := flags.get("oidc-issuer-url"):
             issuers.append({"url": urls[-1], "audiences": flags.get("oidc-client-id", [])})
         ways = []
         for issuer in issuers:
-            ways += [f"the client {client} of {at(issuer, 'url')}" for client in each(issuer, "audiences")]
+            ways += [f"the client {client} of {at(issuer, 'url')}" for client in items(issuer, "audiences")]
             authorities = re.findall(r"(?s)BEGIN CERTIFICATE-+(.*?)-+END", at(issuer, "certificateAuthority") or "")
             ways += [f"an issuer under the CA {_digest(pem)}" for pem in authorities]
         ways += [f"the names that --{name}={flags[name][-1]} gives them" for name in _NAMING_FLAGS if name in flags]
@@ -95,8 +96,8 @@ class WaysIn:
     @classmethod
     def of_gateway(cls, gateway: Any) -> Self:
         client = at(gateway, "vpnClientConfiguration")
-        roots = {at(one, "name"): at(one, "publicCertData") for one in each(client, "vpnClientRootCertificates")}
-        client_id = at(client, "aadAudience") if "AAD" in each(client, "vpnAuthenticationTypes") else None
+        roots = {at(one, "name"): at(one, "publicCertData") for one in items(client, "vpnClientRootCertificates")}
+        client_id = at(client, "aadAudience") if "AAD" in items(client, "vpnAuthenticationTypes") else None
         return cls.of_vpn(client_id, [str(data) for name, data in roots.items() if name != OWN_ROOT], OWN_ROOT in roots)
 
     @classmethod
@@ -134,7 +135,7 @@ class Rights:
                 continue  # It follows the teams' own.
             else:
                 place = _ADMIN if at(body, "roleRef.name") == "cluster-admin" else _CLUSTER
-            for subject in each(body, "subjects"):
+            for subject in items(body, "subjects"):
                 kind, who = str(at(subject, "kind")).lower(), str(at(subject, "name"))
                 if kind in ("user", "group") and not who.startswith("system:"):
                     grants[f"the {kind} {who}", place] = setting

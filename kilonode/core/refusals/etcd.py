@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from kilonode.core.azure import sizes
-from kilonode.core.refusals import REBUILD, Refusal, at, each, fixed
+from kilonode.core.model.values import at, items
+from kilonode.core.refusals import REBUILD, Refusal, fixed
 from kilonode.core.refusals.keys import DISTRUSTS
 
 _LOSES_DATA = "the member would not find its data, or the others would not find the member"
@@ -39,10 +40,10 @@ class Member:
     def of(cls, vm: Any, settings: dict[str, str], address: str | None = None) -> Self:
         name = str(at(vm, "hardwareProfile.vmSize"))
         return cls(
-            ", ".join(each(vm, "zones")) or "none",
+            ", ".join(items(vm, "zones")) or "none",
             name,
             sizes.find(name, at(vm, f"tags.{sizes.TAG}")),
-            bool(each(vm, "storageProfile.dataDisks")),
+            bool(items(vm, "storageProfile.dataDisks")),
             settings,
             "-gen2" in str(at(vm, "storageProfile.imageReference.id")),
             address,

@@ -6,7 +6,8 @@ from ipaddress import collapse_addresses, ip_network
 from typing import Any, Self
 
 from kilonode.core.azure import limits, regions
-from kilonode.core.refusals import Refusal, at, each, fixed
+from kilonode.core.model.values import at, items
+from kilonode.core.refusals import Refusal, fixed
 
 _NEW_PEERING = "Delete both sides of the peering and run `pulumi refresh` first, as in docs/operators/network.md"
 
@@ -34,7 +35,7 @@ class Network:
 
     @classmethod
     def of(cls, resource: str, setting: str, body: Any) -> Self:
-        ranges, servers = each(body, "addressSpace.addressPrefixes"), each(body, "dhcpOptions.dnsServers")
+        ranges, servers = items(body, "addressSpace.addressPrefixes"), items(body, "dhcpOptions.dnsServers")
         return cls(resource, setting, regions.canonical(str(at(body, "location"))), ranges, servers)
 
     def refusals(self, new: Self | None) -> Iterator[Refusal]:

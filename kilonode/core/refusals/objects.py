@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from kilonode.core.refusals import Refusal, at, each
+from kilonode.core.model.values import at, items
+from kilonode.core.refusals import Refusal
 
 TEAM_LABEL = "kilonode/team"
 """The label and the taint of a team's nodes, and the label of its namespace."""
@@ -57,7 +58,7 @@ class Holder:
         name = f"{namespace}/{name}" if namespace else name
         if kind != "apps:StatefulSet":
             return cls(kind, name, "cluster.manifests", digests)
-        if not each(body, "spec.volumeClaimTemplates"):
+        if not items(body, "spec.volumeClaimTemplates"):
             return None
         deleted, scaled = (at(body, f"{_RETENTION}.{key}") == "Delete" for key in ("whenDeleted", "whenScaled"))
         replicas = count if isinstance(count := at(body, "spec.replicas"), int | float) else 1

@@ -7,7 +7,8 @@ from itertools import cycle
 from typing import Any, Self
 
 from kilonode.core.azure import limits
-from kilonode.core.refusals import Refusal, at, each
+from kilonode.core.model.values import at, items
+from kilonode.core.refusals import Refusal
 
 _SHEDS = "A set with a lower max sheds its nodes as they go idle, and can be removed once it is empty"
 
@@ -30,7 +31,7 @@ class ScaleSet:
             at(profile, "priority") == "Spot",
             at(profile, "capacityReservation.capacityReservationGroup.id"),
         )
-        return cls(*bounds, sorted(each(body, "zones")), kept, vms)
+        return cls(*bounds, sorted(items(body, "zones")), kept, vms)
 
     def is_moved_by(self, new: Self) -> bool:
         """A set can gain a zone, but a fabric would then be two."""

@@ -7,10 +7,10 @@ refuses it if the field is immutable.
 import re
 from typing import Any
 
+from kilonode.core.model.values import at, changed, items, unknown_at
 from kilonode.core.quantities import quantity
 from kilonode.core.refusals.objects import REPLACED_FOR
 from kilonode.offline.cloud import Properties
-from kilonode.offline.providers.values import at, changed, items, unknown_at
 
 
 def _spec(names: str) -> tuple[str, ...]:

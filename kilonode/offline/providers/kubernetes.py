@@ -5,10 +5,10 @@ import uuid
 
 import yaml
 
+from kilonode.core.model.values import UNKNOWN, at, changed
 from kilonode.offline.cloud import Properties
 from kilonode.offline.providers import immutable
 from kilonode.offline.providers.base import BaseProvider, Difference, Refused, Urn
-from kilonode.offline.providers.values import UNKNOWN, at, changed
 
 _AUTONAMED = "pulumi.com/autonamed"
 # The API server drops a namespace that such an object names.

@@ -6,9 +6,9 @@ import string
 import uuid
 from collections.abc import Callable
 
+from kilonode.core.model.values import changed
 from kilonode.offline.cloud import Properties
 from kilonode.offline.providers.base import BaseProvider, Difference, Refused, Urn
-from kilonode.offline.providers.values import changed
 
 
 def _string(inputs: Properties) -> Properties:

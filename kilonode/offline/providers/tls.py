@@ -4,10 +4,10 @@ import hashlib
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
+from kilonode.core.model.values import changed, items
 from kilonode.offline.cloud import Properties
 from kilonode.offline.providers import certificates
 from kilonode.offline.providers.base import BaseProvider, Difference, Refused, Urn
-from kilonode.offline.providers.values import changed, items
 
 _KINDS: dict[str, Callable[[Properties], Properties]] = {
     "PrivateKey": certificates.private_key,

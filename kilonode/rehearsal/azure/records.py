@@ -7,7 +7,7 @@ from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any
 
-from kilonode.core import model
+from kilonode.core.model.machines import Machine
 from kilonode.core.model.resources import Resource
 from kilonode.core.model.stateful import SECRETS
 from kilonode.offline.providers.azure import deployments
@@ -54,19 +54,19 @@ def secrets_of(resource: Resource) -> dict[str, dict[str, str]]:
     }
 
 
-def computer_name(spec: model.Machine, index: int) -> str:
+def computer_name(spec: Machine, index: int) -> str:
     if not spec.is_set:
         return spec.name
     number = "".join(_BASE_36[index // 36**place % 36] for place in reversed(range(6)))
     return f"{spec.profile('osProfile', 'computerNamePrefix')}{number}"
 
 
-def instance_id(spec: model.Machine, index: int) -> str:
+def instance_id(spec: Machine, index: int) -> str:
     return f"{spec.resource.outputs['id']}/virtualMachines/{index}"
 
 
 def publish_machine(
-    folder: Path, state: State, spec: model.Machine, name: str, index: int, addresses: Sequence[IPv4Address]
+    folder: Path, state: State, spec: Machine, name: str, index: int, addresses: Sequence[IPv4Address]
 ) -> None:
     resource_id, inputs = spec.resource.outputs["id"], spec.resource.inputs
     zones = spec.zones or [""]

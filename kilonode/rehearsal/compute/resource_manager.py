@@ -14,7 +14,7 @@ from threading import Thread
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from kilonode.core import model
+from kilonode.core.model.machines import Machine
 from kilonode.offline.providers import certificates
 from kilonode.rehearsal.azure import blobs, records, services
 from kilonode.rehearsal.compute.scale_sets import Refused, ScaleSets
@@ -95,7 +95,7 @@ class ResourceManager:
                 return self._of_set(sets[name], [method, *rest], query, body)
         raise Refused(404, "ResourceNotFound", f"{path} was not found")
 
-    def _of_set(self, spec: model.Machine, call: list[str], query: dict[str, str], body: Any) -> Answer:
+    def _of_set(self, spec: Machine, call: list[str], query: dict[str, str], body: Any) -> Answer:
         members, expanded = self._fleet.instances[spec.name], query.get("$expand", "").lower() == "instanceview"
         if call in (["PUT"], ["PATCH"], ["POST", "delete"], ["POST", "manualupgrade"]):
             self._charge(spec.name)
@@ -133,7 +133,7 @@ class ResourceManager:
                 return 200, _instance(spec, instance, expanded), {}
         raise Refused(404, "NotFound", "The entity was not found in this Azure location")
 
-    def _page(self, spec: model.Machine, kind: str, query: dict[str, str], shown: Callable[[Instance], Any]) -> Answer:
+    def _page(self, spec: Machine, kind: str, query: dict[str, str], shown: Callable[[Instance], Any]) -> Answer:
         members = sorted(self._fleet.instances[spec.name].items())
         rest = [each for index, each in members if index >= int(query.get("$skiptoken", 0))]
         page: dict[str, Any] = {"value": [shown(each) for each in rest[:_PAGE]]}
@@ -142,7 +142,7 @@ class ResourceManager:
             page["nextLink"] = f"{_URL}{spec.resource.outputs['id']}/{kind}?{following}"
         return 200, page, {}
 
-    def _interface(self, spec: model.Machine, instance: Instance) -> dict[str, Any]:
+    def _interface(self, spec: Machine, instance: Instance) -> dict[str, Any]:
         """Nothing promises that the primary address comes first."""
         machine, vm = self._fleet.machines.get(instance.name), records.instance_id(spec, instance.index)
         own = map(str, machine.addresses) if machine else [instance.address]
@@ -159,7 +159,7 @@ class ResourceManager:
             raise Refused(429, "TooManyRequests", f"{name} has had too many writes")
         self._buckets[name] = full
 
-    def _set(self, spec: model.Machine, state: str = "Succeeded") -> dict[str, Any]:
+    def _set(self, spec: Machine, state: str = "Succeeded") -> dict[str, Any]:
         inputs = spec.resource.inputs
         profile = {"osProfile": {"computerNamePrefix": spec.profile("osProfile", "computerNamePrefix")}}
         return {
@@ -188,7 +188,7 @@ class ResourceManager:
         return 200, {"status": "Failed", "error": {"code": code, "message": str(error)}}, {}
 
 
-def _sku(spec: model.Machine) -> dict[str, Any]:
+def _sku(spec: Machine) -> dict[str, Any]:
     size, location = spec.size, spec.resource.inputs["location"]
     shape = {"vCPUs": size.vcpus, "MemoryGB": size.memory_gib} | ({"GPUs": size.gpus} if size.gpus else {})
     return {
@@ -200,7 +200,7 @@ def _sku(spec: model.Machine) -> dict[str, Any]:
     }
 
 
-def _instance(spec: model.Machine, instance: Instance, expanded: bool) -> dict[str, Any]:
+def _instance(spec: Machine, instance: Instance, expanded: bool) -> dict[str, Any]:
     statuses = [f"ProvisioningState/{instance.state.lower()}"]
     if instance.state != "Failed":
         statuses.append("PowerState/running")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from kilonode.core import model
+from kilonode.core.model.machines import Machine
 from kilonode.rehearsal import nodes
 from kilonode.rehearsal.azure import records
 from kilonode.rehearsal.fleet import Fleet, Instance
@@ -21,7 +21,7 @@ class ScaleSets:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._lock, self._threads = threading.Lock(), ThreadPoolExecutor(32)
-        self.created: dict[str, model.Machine] = {}
+        self.created: dict[str, Machine] = {}
         """Each set's model, as last written."""
         self.deleted: list[str] = []
         """The name of each VM whose deletion was asked for."""
@@ -36,25 +36,25 @@ class ScaleSets:
         self.is_locked = False
         """As by a lock that forbids deletions."""
 
-    def create(self, spec: model.Machine, capacity: int) -> None:
+    def create(self, spec: Machine, capacity: int) -> None:
         """Whoever calls this boots its first VMs."""
         for index in range(capacity):
             self._fleet.add(spec, index, "Succeeded")
         self.created[spec.name] = spec
 
-    def find(self, spec: model.Machine, indexes: list[int]) -> list[Instance]:
+    def find(self, spec: Machine, indexes: list[int]) -> list[Instance]:
         members = self._fleet.instances[spec.name]
         if unknown := set(indexes) - set(members):
             raise Refused(400, "InvalidParameter", f"The instance ids {sorted(unknown)} are not active")
         return [members[index] for index in indexes]
 
-    def kept(self, spec: model.Machine) -> list[Instance]:
+    def kept(self, spec: Machine) -> list[Instance]:
         """Those that the set's capacity counts."""
         return [
             instance for instance in list(self._fleet.instances[spec.name].values()) if instance.state != "Deleting"
         ]
 
-    def resize(self, spec: model.Machine, capacity: int) -> Future[None]:
+    def resize(self, spec: Machine, capacity: int) -> Future[None]:
         """A lower capacity deletes the newest VMs, whatever runs on them."""
         with self._lock:
             kept = self.kept(spec)
@@ -73,7 +73,7 @@ class ScaleSets:
         real = max(self.most_real - sum(each.name in self._fleet.machines for each in kept), 0)
         return self.later(lambda: self._create(spec, new[:room][:real], new[:room][real:], new[room:]))
 
-    def delete(self, spec: model.Machine, indexes: list[int]) -> Future[None]:
+    def delete(self, spec: Machine, indexes: list[int]) -> Future[None]:
         if self.is_locked:
             raise Refused(409, "ScopeLocked", "The scope cannot perform delete operation because it is locked")
         going = [instance for instance in self.find(spec, indexes) if instance.state != "Deleting"]
@@ -89,9 +89,7 @@ class ScaleSets:
 
         return self._threads.submit(run)
 
-    def _create(
-        self, spec: model.Machine, real: list[Instance], simulated: list[Instance], failed: list[Instance]
-    ) -> None:
+    def _create(self, spec: Machine, real: list[Instance], simulated: list[Instance], failed: list[Instance]) -> None:
         for instance in failed:
             instance.state = "Failed"
         bodies = [nodes.node(spec, each.name, f"azure://{records.instance_id(spec, each.index)}") for each in simulated]

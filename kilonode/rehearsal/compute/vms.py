@@ -7,8 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
-from kilonode.core import model
 from kilonode.core.errors import KilonodeError
+from kilonode.core.model.machines import Machine
 from kilonode.rehearsal.azure import blobs
 from kilonode.rehearsal.compute.scale_sets import Refused, ScaleSets
 from kilonode.rehearsal.container import Container
@@ -38,7 +38,7 @@ class Vms:
             document = {"DocumentIncarnation": 1, "Events": events}
             blobs.write(self._fleet.azure / "events.json", json.dumps(document).encode())
 
-    def operate(self, call: str, spec: model.Machine, instances: list[Instance]) -> Future[None]:
+    def operate(self, call: str, spec: Machine, instances: list[Instance]) -> Future[None]:
         """`call` is restart, reimage or manualupgrade."""
         work = {"restart": self._restart, "reimage": self._reimage, "manualupgrade": self._upgrade}[call]
         if any(instance.state not in ("Succeeded", "Failed") for instance in instances):
@@ -63,19 +63,19 @@ class Vms:
 
         return self._sets.later(every)
 
-    def _restart(self, instance: Instance, spec: model.Machine) -> None:
+    def _restart(self, instance: Instance, spec: Machine) -> None:
         self.announce(instance.name, "Reboot", "User")
         if not spec.resource.get("scheduledEventsPolicy", "userInitiatedReboot", "automaticallyApprove"):
             time.sleep(_NOTICE_SECONDS)
         self._cycle(instance)
         self.announce(instance.name, None)
 
-    def _reimage(self, instance: Instance, _: model.Machine) -> None:
+    def _reimage(self, instance: Instance, _: Machine) -> None:
         """From the VM's own model, and not its set's."""
         image, user_data = self._fleet.images[instance.spec.bake_script], instance.spec.user_data
         self._cycle(instance, lambda machine: machine.reimage(image, user_data))
 
-    def _upgrade(self, instance: Instance, spec: model.Machine) -> None:
+    def _upgrade(self, instance: Instance, spec: Machine) -> None:
         """With a new image it is taken to reboot. It boots the old disk, on which cloud-init has run already."""
         before, instance.spec = instance.spec, spec
         if before.image_ids != spec.image_ids:

@@ -2,9 +2,9 @@
 
 import hashlib
 import re
-import shlex
 from pathlib import Path
 
+from kilonode.core.model.text import script_settings
 from kilonode.rehearsal.images import archives
 from kilonode.rehearsal.images.programs import Programs
 
@@ -14,12 +14,6 @@ _AZURE_PROGRAMS = {
     "AUTOSCALER_IMAGE": "cluster-autoscaler",
     "CLOUD_CONTROLLER_IMAGE": "usr/local/bin/cloud-controller-manager",
 }
-
-
-def settings(script: str) -> dict[str, list[str]]:
-    """The variables at the top of a bake script."""
-    header = script.partition("\n\n")[0]
-    return {name: shlex.split(value.strip("()")) for name, value in re.findall(r"(?m)^([A-Z_]+)=(.*)$", header)}
 
 
 def fill(folder: Path, script: str, programs: Programs) -> dict[str, str]:
@@ -43,7 +37,7 @@ def fill(folder: Path, script: str, programs: Programs) -> dict[str, str]:
         path = f"github.com/{project}/releases/download/v{version}/{file}"
         put(path, data, f"{project.partition('/')[2]} {version}", program, checksums)
 
-    asked = settings(script)
+    asked = script_settings(script)
     one = {name: values[0] for name, values in asked.items() if values}
     if "ETCD" in one:
         kubernetes = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"]

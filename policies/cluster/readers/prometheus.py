@@ -11,9 +11,10 @@ from kilonode.core.model.azure import among
 from kilonode.core.model.boot.flags import Program
 from kilonode.core.model.resources import Resource, Stack, Unknown, each, get, peek
 from kilonode.core.model.text import decode, load_yaml
+from kilonode.core.model.values import items
 
 from ...workloads.readers.objects import mapping, namespace, of_kind, selects
-from .roles import containers, running_pods
+from .roles import running_pods
 
 _KINDS = {"configMap": "ConfigMap", "secret": "Secret"}
 
@@ -47,7 +48,7 @@ class Server(NamedTuple):
 
 def servers(stack: Stack, name: str) -> Iterator[Server]:
     for owner, spec in running_pods(stack):
-        for container in containers(spec):
+        for container in items(spec, "containers"):
             if name in str(peek(container, "image")).rpartition("/")[2]:
                 words = [str(word) for word in each(container, "command") + each(container, "args")]
                 yield Server(owner, Program(name, words), dict(_mounted(container, spec, owner, stack)))

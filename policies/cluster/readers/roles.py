@@ -50,11 +50,6 @@ def role(name: str) -> Callable[[Stack], list[Machine]]:
 etcd_members, api_servers, workers, in_cluster = role("etcd"), role("api_servers"), role("workers"), role("machines")
 
 
-def containers(spec: Any) -> list[Any]:
-    """Of a pod that may be anyone's, so that one which cannot be read has none."""
-    return found if isinstance(found := peek(spec, "containers"), list) else []
-
-
 def running_pods(stack: Stack) -> Iterator[tuple[Resource, Any]]:
     """The spec of each pod that is kept running, with its object. One that is unknown runs nothing that we can read."""
     for owner in of_kind(stack, "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Pod"):

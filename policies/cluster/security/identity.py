@@ -4,12 +4,13 @@ import re
 
 from kilonode.core.model.machines import Machine
 from kilonode.core.model.resources import Stack, each, get
+from kilonode.core.model.values import items
 
 from ...rule import Mismatch, Mismatches, as_rule, for_each
 from ...workloads.readers.objects import of_kind
 from .. import kubelet
 from ..nodes import runtimes
-from ..readers.roles import api_servers, containers, running_pods, workers
+from ..readers.roles import api_servers, running_pods, workers
 
 _APPROVED = "system:certificates.k8s.io:certificatesigningrequests:nodeclient"
 _INSECURE = re.compile(r"--kubelet-insecure-tls(=(1|t|T|true|True|TRUE))?")
@@ -36,7 +37,7 @@ def kubelets_verified(stack: Stack) -> Mismatches:
                 server.resource, "API servers that take any kubelet's certificate", "a CA to check it against"
             )
     for owner, spec in running_pods(stack) if api_servers(stack) else ():
-        for container in (one for one in containers(spec) if "metrics-server" in str(get(one, "image"))):
+        for container in (one for one in items(spec, "containers") if "metrics-server" in str(get(one, "image"))):
             if any(_INSECURE.fullmatch(str(word)) for word in each(container, "command") + each(container, "args")):
                 yield Mismatch(owner, "--kubelet-insecure-tls", "kubelets' certificates checked")
 

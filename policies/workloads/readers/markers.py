@@ -7,19 +7,17 @@ from enum import StrEnum
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from kilonode.core import manifests
 from kilonode.core.model.machines import machines
-from kilonode.core.model.resources import Stack, Unreadable, each, get, leaves, peek
+from kilonode.core.model.resources import Stack, Unreadable, each, get
 from kilonode.core.model.scheduler import enabled, profiles
 
-from .objects import of_kind
+from .embedded import configs
 from .pods import Pod, workloads
 
 DEFAULT = "default-scheduler"
 LABEL = "scheduling.x-k8s.io/pod-group"
 RETIRED_LABELS = ("pod-group.scheduling.sigs.k8s.io", "pod-group.scheduling.sigs.k8s.io/name")
 _ANNOTATIONS = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
-_CONFIG = "KubeSchedulerConfiguration"
 
 
 class Gangs(StrEnum):
@@ -66,10 +64,10 @@ class Schedulers:
                     gates = (machine.flag("kube-scheduler", "feature-gates") or "").lower().replace(" ", "")
                     self._add(profiles(machine), native="genericworkload=true" in gates.split(","))
                     self._is_cluster = True
-        for config in _configs(stack):
+        for config in configs(stack, "KubeSchedulerConfiguration"):
             with suppress(Unreadable):
                 # A config file does not show feature gates.
-                self._add(each(config, "profiles") or [{}], native=not self._is_cluster)
+                self._add(each(config.settings, "profiles") or [{}], native=not self._is_cluster)
         for workload in stack.view(workloads):
             for pod in workload.readable_pods if workload.kind == "Deployment" else ():
                 with suppress(Unreadable):
@@ -105,16 +103,6 @@ class Schedulers:
     def lacks(self, *gangs: Gangs) -> bool:
         """For an operator, which names the scheduler itself."""
         return self._is_cluster and self._anywhere.isdisjoint(gangs)
-
-
-def _configs(stack: Stack) -> Iterator[Any]:
-    yield from (config.inputs for config in of_kind(stack, _CONFIG))
-    for config_map in of_kind(stack, "ConfigMap"):
-        for text in leaves(peek(config_map.inputs, "data")):
-            if isinstance(text, str) and _CONFIG in text:
-                with suppress(manifests.ManifestError):
-                    documents = manifests.parse(text.encode(errors="replace"), config_map.label)
-                    yield from (document.body for document in documents if document.body.get("kind") == _CONFIG)
 
 
 def _volcano_names(pod: Pod) -> list[str]:

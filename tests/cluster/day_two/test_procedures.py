@@ -42,6 +42,7 @@ from tests.support.cluster.control_plane import (
 from tests.support.cluster.load import WriteLoad
 from tests.support.cluster.prometheus import PROMETHEUS
 from tests.support.day_two import patching
+from tests.support.day_two.update import wipe
 
 RESTORE = "/usr/local/lib/kilonode/etcd-restore"
 
@@ -315,7 +316,7 @@ def test_a_member_whose_disk_was_wiped_rejoins_by_itself(life, load):
     member = leader(life)
     before = member_ids(life)
     member.kill()
-    member.wipe()
+    wipe(member)
     member.start()
     eventually(life.cluster, "it to rejoin", lambda: [on_member(member, 'healthy "$CLIENT_URL"')])
     assert [name for name, id in member_ids(life).items() if before[name] != id] == [member.name]
@@ -448,7 +449,7 @@ def test_after_every_disk_is_lost_and_a_member_has_wrecked_the_backups_etcd_stay
 
         for member in members(life):
             member.kill()
-            member.wipe()
+            wipe(member)
         for member in members(life):
             member.start()
         said = "journalctl -b -u etcd -o cat | grep 'has no data and no other member has quorum'"

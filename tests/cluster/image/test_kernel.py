@@ -6,8 +6,8 @@ import shlex
 import pytest
 
 from kilonode.core.errors import ToolFailed
+from kilonode.core.model.text import script_settings
 from kilonode.rehearsal.api import is_ready
-from kilonode.rehearsal.images import mirror
 from tests.support.project import ROOT
 from tests.support.stand_ins.qemu import Disk, Guest
 
@@ -246,7 +246,7 @@ def test_after_a_boot_with_blank_nvme_disks_they_are_one_store_and_the_images_an
     # Where pods' scratch space is.
     assert int(guest.run("df --output=size --block-size=1M /var/lib/kubelet").split()[1]) > 800
     assert "before" not in guest.run("ls /srv/disk")
-    baked = mirror.settings(unwise.state.machines["cpu-0"].bake_script)
+    baked = script_settings(unwise.state.machines["cpu-0"].bake_script)
     images = guest.run("ctr --namespace k8s.io images list --quiet").split()
     assert {*baked["PAUSE_IMAGE"], *baked["PRELOAD_IMAGES"]} <= set(images)
     assert guest.run(f"cat {THRESHOLDS}[123]").split() == ["80000", "90000", "100000"]

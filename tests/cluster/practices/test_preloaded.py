@@ -6,9 +6,10 @@ from contextlib import contextmanager
 
 import pytest
 
+from kilonode.core.model.text import script_settings
 from kilonode.rehearsal.api import is_ready
 from kilonode.rehearsal.container import Container
-from kilonode.rehearsal.images import archives, masks, mirror
+from kilonode.rehearsal.images import archives, masks
 from kilonode.rehearsal.smoke import server_pod
 
 NAMESPACE = "preloaded"
@@ -49,7 +50,7 @@ def small_worker(cluster):
 
 def baked(cluster):
     """The sandbox image, then the others."""
-    settings = mirror.settings(cluster.state.machines["cpu-0"].bake_script)
+    settings = script_settings(cluster.state.machines["cpu-0"].bake_script)
     return [*settings["PAUSE_IMAGE"], *settings["PRELOAD_IMAGES"]]
 
 

@@ -8,6 +8,7 @@ from kilonode.changes.preview import compare
 from kilonode.offline.project import Project
 from kilonode.offline.providers.base import Refused
 from kilonode.offline.workspace import Workspace
+from tests.support import operations
 from tests.support.program.updates import SETS, changed
 from tests.support.project import ROOT
 
@@ -111,10 +112,10 @@ def test_a_pool_that_azure_refuses_holds_back_no_add_on_that_jobs_need_and_other
 def test_one_step_lifts_protection_and_the_stack_deploys_again_beside_its_deleted_vault(deployed):
     workspace = deployed("dev")
     (vault,) = workspace.cloud.of_type(VAULTS)
-    assert {finding.rule for finding in workspace.destroy("dev").findings} == {"protected"}
+    assert {finding.rule for finding in operations.destroy(workspace, "dev").findings} == {"protected"}
 
     workspace.engine.output("state", "unprotect", "--all", "--yes", "--stack=dev")
-    assert workspace.destroy("dev").passed
+    assert operations.destroy(workspace, "dev").passed
     assert [(left["type"], left["name"]) for left in workspace.cloud.resources.values()] == [
         ("deletedVaults", vault["name"])
     ]

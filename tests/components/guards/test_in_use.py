@@ -7,6 +7,7 @@ import pytest
 from kilonode.core.errors import ToolFailed
 from kilonode.offline.project import Project
 from kilonode.offline.providers.azure import changes
+from tests.support import operations
 from tests.support.program.guards import IMPORTER, refusals, way
 from tests.support.program.updates import SETS, changed
 
@@ -66,7 +67,7 @@ def test_a_large_cluster_takes_a_tag_and_takes_dns_servers_by_the_printed_way(de
     assert refusals(workspace, *sets, stack="nodes-7500") == {("azure-refuses", "cluster.dnsServers")}
     # As `az` leaves it, at a moment when a peering is being written.
     vnet |= {"dhcpOptions": {"dnsServers": ["10.0.1.10"]}, "provisioningState": "Updating"}
-    workspace.refresh("nodes-7500", sets)
+    operations.refresh(workspace, "nodes-7500", sets)
     assert workspace.up("nodes-7500", sets).passed
     assert scale_set(workspace, "gpu-0")["tags"]["owner"] == "vision"
 

@@ -4,8 +4,8 @@ import json
 
 from kilonode.changes.preview import compare
 from kilonode.cli.formats import markdown
+from kilonode.core.model.text import script_settings
 from kilonode.plan import capacity, pages
-from kilonode.rehearsal.images import mirror
 from tests.support.program.guards import OPEN, refusals
 from tests.support.program.settings import HELD, REGISTRY, SHAPE
 from tests.support.program.updates import by_name
@@ -67,7 +67,7 @@ def test_a_running_cluster_gains_everything_and_keeps_its_machines(deployed):
     assert found["own-0"].size.vcpus == 64
     assert found["own-0"].profile("capacityReservation", "capacityReservationGroup", "id") in HELD.values()
 
-    baked = mirror.settings(found["ib-0"].bake_script)
+    baked = script_settings(found["ib-0"].bake_script)
     assert [baked[key] for key in ("REVISION", "PACKAGES", "GPU_DRIVER")] == [["2"], ["nfs-common"], ["580"]]
     assert found["ib-0"].templates[0].get("vmProfile", "userAssignedIdentities") == baked["PULLER"]
     roles = workspace.cloud.of_type("Microsoft.Authorization/roleAssignments")

@@ -2,8 +2,9 @@
 
 import json
 
+from kilonode.core.model.values import UNKNOWN
 from kilonode.offline.encrypted import STAND_IN
-from kilonode.offline.providers.values import UNKNOWN
+from tests.support import operations
 
 SETS = "Microsoft.Compute/virtualMachineScaleSets"
 VNETS = "Microsoft.Network/virtualNetworks"
@@ -112,7 +113,7 @@ def test_a_refused_update_is_a_finding_and_changes_nothing(deployed, program):
     report = workspace.up("test", ["team=" + "x" * 257])
     assert [(v.rule, v.resource) for v in report.findings] == [("azure-refuses", "vnet")]
     assert named(workspace, VNETS, "vnet")["tags"] == {"team": "a"}
-    assert workspace.destroy("test").passed
+    assert operations.destroy(workspace, "test").passed
     assert workspace.cloud.resources == {}
 
 

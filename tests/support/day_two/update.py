@@ -1,6 +1,7 @@
 """A second `up` on a rehearsed cluster, applied as Azure and the providers would apply it."""
 
 import json
+import shutil
 import threading
 from dataclasses import replace
 
@@ -102,7 +103,7 @@ class Update(Deployment):
         elif before.inputs["hardwareProfile"] != resource.inputs["hardwareProfile"]:
             machine = cluster.machines[resource.name]
             machine.kill()
-            machine.wipe()
+            wipe(machine)
             spec = cluster.state.machines[machine.name]
             records.publish_machine(cluster.azure, cluster.state, spec, machine.name, 0, machine.addresses)
             machine.start()
@@ -144,3 +145,9 @@ class Update(Deployment):
             cluster.balancer.remove(old.name)
             cluster.remove(old)
             reconnect(cluster)
+
+
+def wipe(machine):
+    """Hands a stopped machine a blank local disk."""
+    shutil.rmtree(machine.disk)
+    machine.disk.mkdir()

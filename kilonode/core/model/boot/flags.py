@@ -3,15 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from kilonode.core.quantities import boolean
+
 # These use Go's own flag package, which takes one dash or two and no underscore for a dash. Kubernetes uses pflag.
 _STANDARD_FLAGS = ("etcd", "containerd")
-_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True)
-_BOOLEANS |= dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False)
-
-
-def boolean(text: str) -> bool | None:
-    """None for a text, such as `no`, on which a Go program exits."""
-    return _BOOLEANS.get(text)
 
 
 @dataclass(frozen=True)

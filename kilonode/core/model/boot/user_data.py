@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from kilonode.core.model.boot import systemd
-from kilonode.core.model.boot.flags import Program as Program
+from kilonode.core.model.boot.flags import Program
 from kilonode.core.model.resources import each, get, peek
 from kilonode.core.model.text import assignments, decode, joined, load_yaml, split, without_comments
 

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from kilonode.core.azure.tags import SECURE_TAG
 from kilonode.core.model.azure import kind
 from kilonode.core.model.images import TEMPLATE
 from kilonode.core.model.machines import EXTENSION, RUN_COMMAND, SCALE_SET, VM
 from kilonode.core.model.resources import Resource, Stack, peek
-from kilonode.core.model.secrets.redaction import SECURE_TAG, Redactor, Sighting, hides_secure_settings, secure_settings
+from kilonode.core.model.secrets.redaction import Redactor, Sighting, hides_secure_settings, secure_settings
 from kilonode.core.model.text import decode
 
 _USER_DATA = ("userData", "customData")

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from kilonode.core.azure.tags import SECURE_TAG
 from kilonode.core.model.resources import peek
 from kilonode.core.model.secrets import credentials
 from kilonode.core.model.secrets.credentials import MASK, NAMED, Syntax
 from kilonode.core.model.text import decode, load_yaml
+from kilonode.core.model.values import with_strings
 
-SECURE_TAG = "kilonode-secure-settings"
-"""On a machine, the key paths of the settings in its user data that were `secure:` in the stack file."""
 USER_DATA = "the user data"
 
 _PACKED = re.compile(
@@ -127,15 +127,7 @@ class Redactor:
         """Other inputs, without the credentials seen so far. A mere word or number may be there by chance."""
         odd = [each for each in self._masks if len(each) > _SHORTEST_ELSEWHERE and re.search(r"[^a-z/_.-]", each)]
         odd = [each for each in odd if re.search(r"[^\d.]", each)]
-
-        def walk(item: Any) -> Any:
-            if isinstance(item, dict):
-                return {key: walk(each) for key, each in item.items()}
-            if isinstance(item, list):
-                return [walk(each) for each in item]
-            return self._without(item, odd) if isinstance(item, str) else item
-
-        return walk(value) if odd else value
+        return with_strings(value, lambda text, _: self._without(text, odd)) if odd else value
 
     def _without(self, text: str, values: list[str]) -> str:
         for value in sorted((value for value in values if value in text), key=len, reverse=True):

@@ -4,11 +4,11 @@ import uuid
 from typing import Any
 
 from kilonode.core.azure import regions
+from kilonode.core.model.values import UNKNOWN, changed
 from kilonode.offline.cloud import SUBSCRIPTION, TENANT, Cloud, Properties
-from kilonode.offline.providers.azure import deployments, inferred, manager, outputs, relations
+from kilonode.offline.providers.azure import deployments, inferred, manager, outputs
 from kilonode.offline.providers.azure.kinds import arm_type, kind
 from kilonode.offline.providers.base import BaseProvider, Difference, Refused, Unfinished, Urn
-from kilonode.offline.providers.values import UNKNOWN, changed
 
 _CALLER = "00000000-0000-4000-8000-000000000003"
 _AUTONAMED = "__createBeforeDelete"
@@ -89,7 +89,7 @@ class Provider(BaseProvider):
         live = self.cloud.get(resource_id)
         if live is None:
             return None
-        answer, fixed = outputs.answered(self.cloud, live), relations.read_only(live["type"])
+        answer, fixed = outputs.answered(self.cloud, live), outputs.read_only(live["type"])
         before, after = (
             {key: value for key, value in side.items() if key not in (*fixed, "id", "name", "type")}
             for side in (state or answer, answer)

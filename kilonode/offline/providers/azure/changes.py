@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from kilonode.core.azure import limits
+from kilonode.core.model.values import at, items, unknown_at
 from kilonode.offline.cloud import Cloud, Properties
 from kilonode.offline.providers.azure import compute, network
-from kilonode.offline.providers.values import at, items, unknown_at
 
 _REQUEST_BYTES = 4 * 2**20
 _IMMUTABLE = {

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 
 from kilonode.core.azure import limits, sizes
+from kilonode.core.model.values import at, items, unknown_at
 from kilonode.offline.cloud import Cloud, Properties
-from kilonode.offline.providers.values import at, items, unknown_at
 
 _RESERVED_USERS = {"admin", "administrator", "backup", "guest", "owner", "root", "server", "sys", "test", "user"}
 _GENERATION_2_ONLY = re.compile(r"_v[67]$|A100|H100|ND96")

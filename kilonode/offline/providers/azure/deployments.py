@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from kilonode.core.model.values import UNKNOWN, at, items, with_strings
 from kilonode.offline.cloud import Properties
-from kilonode.offline.providers.values import UNKNOWN, at, items
 
 TYPE = "Microsoft.Resources/deployments"
 _PARAMETER = re.compile(r"\[parameters\('(\w+)'\)\]")
@@ -14,14 +14,12 @@ _PARAMETER = re.compile(r"\[parameters\('(\w+)'\)\]")
 def resources(deployment: Properties) -> Iterator[Properties]:
     """Those whose names are known. No other expression is worked out offline."""
 
-    def filled(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: filled(item) for key, item in value.items()}
-        found = _PARAMETER.fullmatch(value) if isinstance(value, str) else None
+    def filled(value: str, _: str) -> Any:
+        found = _PARAMETER.fullmatch(value)
         return at(deployment, f"properties.parameters.{found[1]}.value") if found else value
 
     group = deployment["id"].rpartition("/providers/")[0]
-    for resource in map(filled, items(deployment, "properties.template.resources")):
+    for resource in with_strings(items(deployment, "properties.template.resources"), filled):
         namespace, *types = resource["type"].split("/")
         names = (at(resource, "name") or UNKNOWN).split("/")
         if len(names) == len(types) and UNKNOWN not in names and not names[0].startswith("["):

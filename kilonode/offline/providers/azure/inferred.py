@@ -6,9 +6,9 @@ A preview only warns of them, and a revision that is taken to be running is spar
 from collections.abc import Iterator
 from datetime import date
 
+from kilonode.core.model.values import at, items
 from kilonode.offline.cloud import Cloud, Properties
 from kilonode.offline.providers.azure import compute
-from kilonode.offline.providers.values import at, items
 
 # The provider checks that a generic resource is absent at this version, whichever one the program names.
 _GENERIC_API = "2024-03-01"
@@ -61,8 +61,8 @@ def image_template(cloud: Cloud, template: Properties) -> Iterator[str]:
         identity
         for script in scripts
         if script.get("provisioningState") == "Succeeded"
-        for identity in items(script, "identity.userAssignedIdentities")
+        for identity in at(script, "identity.userAssignedIdentities") or ()
     }
-    for identity in items(template, "identity.userAssignedIdentities"):
+    for identity in at(template, "identity.userAssignedIdentities") or ():
         if at(cloud.get(identity), "principalId") and identity not in waited:
             yield "AuthorizationFailed: its identity's role has yet to apply. Wait for it with a deployment script"

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from kilonode.core.model.values import UNKNOWN, at, changed, items, strings
 from kilonode.offline.cloud import SUBSCRIPTION, Cloud, Properties
 from kilonode.offline.providers.azure import changes, compute, deployments, inferred, names, network, outputs
 from kilonode.offline.providers.base import Refused, Unfinished
-from kilonode.offline.providers.values import UNKNOWN, at, changed, items, strings
 
 # A parent that lists these children deletes the others. The provider keeps them when the list is left out.
 _INLINE = {

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from kilonode.core.azure import limits, regions
+from kilonode.core.model.values import at, items
 from kilonode.offline.cloud import Properties
-from kilonode.offline.providers.values import at, items
 
 _NETWORK = r"[a-z0-9]([\w.-]*\w)?", "letters, digits and _.-, from a letter or digit to a letter, digit or _"
 _MACHINE = r"[a-z0-9]([\w.-]*\w)?", "letters, digits and _.-, with no leading _ and no trailing . or -"

@@ -6,8 +6,8 @@ from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from itertools import combinations
 
 from kilonode.core.azure import limits
+from kilonode.core.model.values import at, items, strings
 from kilonode.offline.cloud import Cloud, Properties
-from kilonode.offline.providers.values import at, items, strings
 
 _NETWORK = "Microsoft.Network/"
 

@@ -1,13 +1,14 @@
-"""What Azure adds to a resource when it stores it, and what it leaves out when it answers."""
+"""What Azure adds to a resource that it stores, and what it adds and leaves out when it answers."""
 
 import copy
 import uuid
 from typing import Any
 
+from kilonode.core.model.values import at, items, strings
 from kilonode.offline.cloud import TENANT, Cloud, Properties
-from kilonode.offline.providers.azure import deployments, relations
-from kilonode.offline.providers.values import items
+from kilonode.offline.providers.azure import deployments, network
 
+_NETWORK = "Microsoft.Network/"
 # Azure gives userData only to a request with `$expand`, which the provider leaves out of every read.
 _WRITE_ONLY = {"adminPassword", "customData", "protectedParameters", "protectedSettings", "secureValue", "userData"}
 
@@ -48,7 +49,7 @@ def stored(resource: Properties, before: Properties, cloud: Cloud) -> Properties
             member: {key: (cloud.get(member) or {}).get(key, "") for key in ("clientId", "principalId")}
             for member in identity["userAssignedIdentities"]
         }
-    if resource["type"].startswith("Microsoft.Network/"):
+    if resource["type"].startswith(_NETWORK):
         for key, value in resource.items():
             for child in items(resource, key) if isinstance(value, list) else []:
                 if isinstance(child, dict) and "name" in child:
@@ -65,10 +66,53 @@ def answered(cloud: Cloud, resource: Properties) -> Properties:
     if resource["type"] == deployments.TYPE:
         return deployments.answered(resource)
     with cloud.lock:
-        answer: Properties = readable(resource | relations.added(cloud, resource))
+        answer: Properties = readable(resource | _added(cloud, resource))
     if resource["type"] == "Microsoft.KeyVault/vaults/secrets":
         answer["properties"].pop("value", None)
     return answer
+
+
+def read_only(arm_type: str) -> set[str]:
+    return {"provisioningState", "ipConfigurations"} if arm_type.endswith("/subnets") else {"provisioningState"}
+
+
+def _added(cloud: Cloud, resource: Properties) -> Properties:
+    """What Azure adds once others use a resource. A refresh takes all but the read-only parts for drift."""
+    match resource["type"].removeprefix(_NETWORK):
+        case "virtualNetworks/virtualNetworkPeerings":
+            return _peering(cloud, resource)
+        case "virtualNetworks/subnets" if users := network.users(cloud, resource["id"]):
+            return {"ipConfigurations": [{"id": user} for user in users]}
+        case "publicIPPrefixes" if gateways := _using(cloud, f"{_NETWORK}natGateways", resource["id"]):
+            return {"natGateway": {"id": gateways[0]["id"]}}
+        case "loadBalancers" if pools := items(resource, "backendAddressPools"):
+            return {"backendAddressPools": [pool | _backends(cloud, pool["id"]) for pool in pools]}
+    return {}
+
+
+def _using(cloud: Cloud, arm_type: str, resource_id: str) -> list[Properties]:
+    return [user for user in cloud.of_type(arm_type) if resource_id in strings(user)]
+
+
+def _peering(cloud: Cloud, peering: Properties) -> Properties:
+    """A network that is not in the offline cloud is someone else's, who is taken to have made their side."""
+    remote = cloud.get(at(peering, "remoteVirtualNetwork.id")) or {}
+    answered = not remote or network.other_sides(cloud, peering)
+    return {
+        "peeringState": "Connected" if answered else peering.get("peeringState", "Initiated"),
+        "peeringSyncLevel": "FullyInSync" if answered else "RemoteNotInSync",
+        "remoteAddressSpace": remote.get("addressSpace", {}),
+        "remoteVirtualNetworkAddressSpace": remote.get("addressSpace", {}),
+    }
+
+
+def _backends(cloud: Cloud, pool_id: str) -> Properties:
+    addresses = [
+        {"name": f"{found['name']}_{index}"}
+        for found in _using(cloud, "Microsoft.Compute/virtualMachineScaleSets", pool_id)
+        for index in range(int(at(found, "sku.capacity") or 0))
+    ]
+    return {"loadBalancerBackendAddresses": addresses} if addresses else {}
 
 
 def _guid() -> str:

@@ -5,10 +5,10 @@ from unittest import mock
 
 import pytest
 
+from kilonode.core.model.values import UNKNOWN
 from kilonode.offline.cloud import Cloud
 from kilonode.offline.providers.azure import Provider, inferred
 from kilonode.offline.providers.base import Refused, Unfinished, Urn
-from kilonode.offline.providers.values import UNKNOWN
 
 VM, SET = "compute:VirtualMachine", "compute:VirtualMachineScaleSet"
 VAULT = {"resourceProviderNamespace": "Microsoft.KeyVault", "parentResourcePath": "", "resourceType": "vaults"}

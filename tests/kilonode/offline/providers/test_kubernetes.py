@@ -1,9 +1,9 @@
 import pytest
 
+from kilonode.core.model.values import UNKNOWN
 from kilonode.offline.cloud import Cloud
 from kilonode.offline.providers.base import Refused, Urn
 from kilonode.offline.providers.kubernetes import Provider
-from kilonode.offline.providers.values import UNKNOWN
 
 KUBERNETES = Provider("4.0.0", Cloud(), Cloud(), [])
 URN = Urn("kubernetes:apps/v1:Deployment", "one")

@@ -7,7 +7,7 @@ from typing import Any
 from kilonode.core.model.resources import Resource, Stack, Unreadable, get, peek
 from kilonode.core.model.text import load_yaml
 
-from ...workloads.readers.objects import of_kind
+from .objects import of_kind
 
 
 @dataclass
