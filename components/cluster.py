@@ -27,6 +27,8 @@ from .foundation.images import Images
 from .foundation.issuer import Issuer
 from .foundation.pki import Pki
 from .foundation.vault import Vault
+from .guards.deployed import Deployed
+from .guards.wanted import Wanted
 from .machines import Access
 from .network import peering
 from .network.hub import HubLink
@@ -79,10 +81,10 @@ class Cluster(Component):
         state.saved()  # Before this update writes to it.
         super().__init__(name, tags.applied(site.tags, opts))
         self.prefix = f"{prefix}-" if prefix else ""
-        deployed = guards.Deployed(name, site.group_name("workers"), self.prefix, self)
+        deployed = Deployed(name, site.group_name("workers"), self.prefix, self)
         older = deployed.older_workers(cluster)
         objects = catalog.addon_objects(cluster, plan, stack.manifests, site.stack, any(older))
-        wanted = guards.Wanted(name, self.prefix, site.location, site.zones, stack.network, cluster, plan, objects)
+        wanted = Wanted(name, self.prefix, site.location, site.zones, stack.network, cluster, plan, objects)
         guards.enforce(guards.of_cluster(deployed, wanted))
         guards.warn(deployed, cluster)
         self.outputs: dict[str, pulumi.Input[Any]] = {}
@@ -129,8 +131,8 @@ class Cluster(Component):
         on_system_pool = in_cluster.merge(pulumi.ResourceOptions(depends_on=[*workers.scale_sets]))
         addons = Addons("addons", cluster, objects, stack.manifests, on_system_pool)
         for team_name, team in cluster.teams.items():
-            if issuer and team.storage:
-                TeamStorage(team_name, base, issuer.url, addons.ours, in_cluster)
+            if team.storage:
+                TeamStorage(team_name, base, addons.ours, in_cluster)
         workers.add_pools(addons.ours)
         made = addons.add_workloads(workers.scale_sets)
         guards.before_deletions(deployed, wanted, [api_servers.ready, *workers.scale_sets, *made])

@@ -10,22 +10,18 @@ from ..config.cluster import Cluster
 from ..engine.component import Component
 from . import catalog, metrics_server, resources
 
+Tokens = Mapping[int, tuple[pulumi.Output[str], pulumi.Output[str]]]
+
 
 class Join(Component):
     """The token that workers join with, and the rights of the services that run outside the cluster."""
 
-    def __init__(
-        self,
-        name: str,
-        cluster: Cluster,
-        tokens: Mapping[int, tuple[pulumi.Output[str], pulumi.Output[str]]],
-        opts: pulumi.ResourceOptions | None = None,
-    ) -> None:
+    def __init__(self, name: str, cluster: Cluster, tokens: Tokens, opts: pulumi.ResourceOptions) -> None:
         super().__init__(name, opts)
         for number, (token_id, secret) in tokens.items():
             token = catalog.bootstrap_token(pulumi.Output.concat("bootstrap-token-", token_id), token_id, secret)
-            resources.register_typed(f"kube-system/bootstrap-token-{number}", token, self, resources.waits_of(opts))
-        resources.Objects(cluster, catalog.join_objects(cluster), self, resources.waits_of(opts))
+            resources.register(f"kube-system/bootstrap-token-{number}", token, self, opts.depends_on)
+        resources.Objects(cluster, catalog.join_objects(cluster), [], self, opts.depends_on)
         self.register_outputs({})
 
 
@@ -33,12 +29,7 @@ class Addons(Component):
     """Our add-ons need only the system pool. The user's may need any, so `add_workloads` follows the pools."""
 
     def __init__(
-        self,
-        name: str,
-        cluster: Cluster,
-        objects: list[Object],
-        manifests: list[Object],
-        opts: pulumi.ResourceOptions | None = None,
+        self, name: str, cluster: Cluster, objects: list[Object], manifests: list[Object], opts: pulumi.ResourceOptions
     ) -> None:
         """`manifests` are those of the objects that come from the user's files."""
         super().__init__(name, opts)
@@ -47,7 +38,7 @@ class Addons(Component):
                 "the system pool has no room for metrics-server, so `kubectl top` will not work: "
                 "raise cluster.pools.system.max"
             )
-        self._objects = resources.Objects(cluster, objects, self, resources.waits_of(opts), manifests)
+        self._objects = resources.Objects(cluster, objects, manifests, self, opts.depends_on)
         self.ours = self._objects.before_pools
 
     def add_workloads(self, pools: Sequence[pulumi.Resource]) -> list[pulumi.Resource]:

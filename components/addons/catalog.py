@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from kilonode.core.manifests import read
 from kilonode.core.names import CONTROLLERS, FABRIC_LABEL, GPU_LABEL, HARMLESS_XIDS
-from kilonode.core.objects import Identity, Object, at, containers, identity, pod_of
+from kilonode.core.objects import Identity, Object, at, identity, images, pod_of
 
 from ..addresses import AddressPlan
 from ..config.cluster import Cluster
@@ -47,8 +47,7 @@ def agent_images(cluster: Cluster, gpus: bool, infiniband: bool = False) -> list
     """What our DaemonSets run on a node. Baked in, they spare thousands of nodes a pull from one address."""
     optional = {"flannel": cluster.pod_network == "flannel", "device-plugin": gpus, "rdma-plugin": infiniband}
     files = ["node-exporter.yaml", *(f"{name}.yaml" for name in optional if optional[name])]
-    pods = [pod_of(document.body) for file in files for document in read(FILES / file)]
-    return sorted({each["image"] for pod in pods for each in containers(pod)})
+    return sorted({*images([document.body for file in files for document in read(FILES / file)])})
 
 
 def _ours(

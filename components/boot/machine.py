@@ -70,14 +70,17 @@ def kubeconfig_path(name: str) -> str:
 
 
 def kubeconfig(name: str, server: str, user: dict[str, str]) -> Files:
-    config = {
+    cluster = {"server": server, "certificate-authority": f"{SECRETS_DIR}/ca.crt"}
+    return {kubeconfig_path(name): yaml.safe_dump(one_context(name, "cluster", cluster, name, user), sort_keys=False)}
+
+
+def one_context(name: str, cluster_name: str, cluster: object, user_name: str, user: object) -> dict[str, object]:
+    """A kubeconfig, as data."""
+    return {
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [
-            {"name": "cluster", "cluster": {"server": server, "certificate-authority": f"{SECRETS_DIR}/ca.crt"}}
-        ],
-        "users": [{"name": name, "user": user}],
-        "contexts": [{"name": name, "context": {"cluster": "cluster", "user": name}}],
+        "clusters": [{"name": cluster_name, "cluster": cluster}],
+        "users": [{"name": user_name, "user": user}],
+        "contexts": [{"name": name, "context": {"cluster": cluster_name, "user": user_name}}],
         "current-context": name,
     }
-    return {kubeconfig_path(name): yaml.safe_dump(config, sort_keys=False)}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
+from ..config.values import as_text
 from .cloud_config import Files, source
 
 
@@ -12,13 +13,8 @@ class WithVariables(str):
 
 def spelled(values: Mapping[str, object]) -> dict[str, list[str]]:
     """Every value of each flag, as its program gets it. A list repeats its flag."""
-
-    def text(value: object) -> str:
-        if isinstance(value, str):
-            return value
-        return str(value).lower() if isinstance(value, bool) else str(value)
-
-    return {name: [*map(text, value if isinstance(value, list) else [value])] for name, value in values.items()}
+    listed = {name: value if isinstance(value, list) else [value] for name, value in values.items()}
+    return {name: [one if isinstance(one, str) else str(as_text(one)) for one in listed[name]] for name in listed}
 
 
 def flags(values: Mapping[str, object]) -> list[str]:

@@ -1,7 +1,7 @@
 """The `alerts` settings. No message quotes a value, since each may hold a token."""
 
+import json
 import re
-from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
@@ -31,14 +31,6 @@ def _remote_url(url: SecretStr) -> SecretStr:
     return url
 
 
-def _keys(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from map(str, value)
-    if isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _keys(child)
-
-
 def _receiver(given: Any) -> dict[str, Any]:
     """Alertmanager's own check of the values runs in the update. A `name`, as in its examples, is not needed."""
     receiver = {kind: configs for kind, configs in given.items() if kind != "name"} if isinstance(given, dict) else {}
@@ -49,9 +41,8 @@ def _receiver(given: Any) -> dict[str, Any]:
             raise ValueError(f"Alertmanager has no {kind}{suggest(kind, _KINDS)}")
         if not (isinstance(configs, list) and configs and all(isinstance(each, dict) for each in configs)):
             raise ValueError(f"{kind} must be a list of one or more mappings")
-    for key in _keys(receiver):
-        if key.endswith("_file"):
-            raise ValueError(f"{key} names a file that Alertmanager's pod lacks; give {key.removesuffix('_file')}")
+    if found := re.search(r'"(\w+)_file":', json.dumps(receiver, default=str)):
+        raise ValueError(f"{found[1]}_file names a file that Alertmanager's pod lacks; give {found[1]}")
     return receiver
 
 

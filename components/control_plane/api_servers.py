@@ -72,7 +72,7 @@ class ApiServers(Component):
             base.spoke.subnets["api-servers"],
             balancer_pools=balancers.pools,
         )
-        profile["extension_profile"] = {"extensions": [_health_extension(boot.live_path(base.cluster), roll)]}
+        profile["extension_profile"] = {"extensions": [_health_extension(roll)]}
         # The write lasts as long as the roll, and the provider would give up after two hours.
         timeouts = pulumi.CustomTimeouts(update=f"{120 + _MINUTES_PER_SERVER * settings.count}m")
         scale_set = compute.VirtualMachineScaleSet(
@@ -143,7 +143,7 @@ def _where_to_ask(base: Foundation) -> dict[str, str | list[str]]:
     }
 
 
-def _health_extension(path: str, roll: pulumi.Output[str]) -> compute.VirtualMachineScaleSetExtensionArgsDict:
+def _health_extension(roll: pulumi.Output[str]) -> compute.VirtualMachineScaleSetExtensionArgsDict:
     """A new `roll` changes the VMs' profile, which is what makes Azure replace them."""
     return {
         "name": "health",
@@ -154,7 +154,7 @@ def _health_extension(path: str, roll: pulumi.Output[str]) -> compute.VirtualMac
         # An automatic upgrade would roll the API servers at a time of Azure's choosing.
         "enable_automatic_upgrade": False,
         "force_update_tag": roll,
-        "settings": {"protocol": "https", "port": API_PORT, "requestPath": path},
+        "settings": {"protocol": "https", "port": API_PORT, "requestPath": boot.LIVE_PATH},
     }
 
 

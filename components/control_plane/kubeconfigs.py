@@ -4,6 +4,7 @@ from typing import Any
 
 import yaml
 
+from ..boot.machine import one_context
 from ..config.people import Login
 from ..machines import encode
 
@@ -30,13 +31,5 @@ def for_login(name: str, url: str, ca: str, login: Login, tenant: str) -> str:
 
 
 def _kubeconfig(name: str, url: str, ca: str, user_name: str, user: dict[str, Any]) -> str:
-    return yaml.safe_dump(
-        {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": name, "cluster": {"server": url, "certificate-authority-data": encode(ca)}}],
-            "users": [{"name": user_name, "user": user}],
-            "contexts": [{"name": name, "context": {"cluster": name, "user": user_name}}],
-            "current-context": name,
-        }
-    )
+    cluster = {"server": url, "certificate-authority-data": encode(ca)}
+    return yaml.safe_dump(one_context(name, name, cluster, user_name, user))

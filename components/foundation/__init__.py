@@ -4,12 +4,9 @@ from dataclasses import dataclass
 
 from pulumi_azure_native import resources
 
-from .. import config
-from ..addresses import AddressPlan
 from ..blueprint import Blueprint
 from ..machines import Access
 from ..network.spoke import Spoke
-from ..site import Site
 from .images import Images
 from .issuer import Issuer
 from .pki import Pki

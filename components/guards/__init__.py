@@ -3,7 +3,7 @@
 `kilonode.refusals` says what is refused. `deployed.py` reads its facts from the state, and `wanted.py` from settings.
 """
 
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 import pulumi
@@ -17,10 +17,8 @@ from ..addons import catalog
 from ..config.stack import Stack
 from ..engine import state
 from ..engine.component import group_name
-from . import deployed as running
-from . import wanted as settings
-from .deployed import Deployed as Deployed
-from .wanted import Wanted as Wanted
+from .deployed import Deployed, deployed_hub
+from .wanted import Wanted, wanted_hub
 
 _NEW_GANGS = (
     "job manifests must change: Coscheduling cannot run on Kubernetes {}, which has gangs of its own. This update "
@@ -71,7 +69,7 @@ def of_stack(stack: Stack, hub_id: str | None) -> list[Refusal]:
 
 
 def of_hub(location: str, ranges: config.Network, hub: config.Hub | None) -> list[Refusal]:
-    return compare(running.of_hub(), settings.of_hub(location, ranges, hub) if hub else {})
+    return compare(deployed_hub(), wanted_hub(location, ranges, hub) if hub else {})
 
 
 def of_cluster(deployed: Deployed, wanted: Wanted) -> list[Refusal]:
@@ -91,8 +89,7 @@ def same_keys(deployed: Deployed, *secrets: Mapping[str, pulumi.Output[str]]) ->
         enforce(found, "No key in the vault was changed")
         return []
 
-    checked: Awaitable[list[pulumi.Resource]] = check()
-    return pulumi.Output.from_input(checked)
+    return pulumi.Output.from_input(check())
 
 
 def before_deletions(deployed: Deployed, wanted: Wanted, steps: Sequence[pulumi.Resource]) -> None:
@@ -109,8 +106,7 @@ def before_deletions(deployed: Deployed, wanted: Wanted, steps: Sequence[pulumi.
         pools = await deployed.pools_later({name.rpartition("-")[0] for name in going})
         enforce(compare(pools, wanted.pools), "The rest of the update is done, and nothing was deleted")
 
-    checked: Awaitable[None] = check()
-    _: pulumi.Output[None] = pulumi.Output.from_input(checked)  # The program waits for every output.
+    pulumi.Output.all(check())  # The program waits for every output.
 
 
 def warn(deployed: Deployed, cluster: config.Cluster) -> None:

@@ -34,7 +34,7 @@ _KEYS = {
 }
 
 
-def of_hub() -> Facts:
+def deployed_hub() -> Facts:
     found: dict[Hashable, Fact] = {}
     if vnet := state.children("Hub", "VirtualNetwork").get("hub"):
         found["hub"] = Network.of("hub", "network.hub", vnet)

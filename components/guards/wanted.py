@@ -31,7 +31,7 @@ class OlderWorkers(NamedTuple):
     """They were made for a device plugin of the user's, and give a container the GPUs that its variables name."""
 
 
-def of_hub(location: str, ranges: config.Network, hub: config.Hub) -> Facts:
+def wanted_hub(location: str, ranges: config.Network, hub: config.Hub) -> Facts:
     root = hub.vpn.root_certificate
     return {
         "hub": Network("hub", "network.hub", location, [str(ranges.hub)], []),

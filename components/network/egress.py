@@ -23,7 +23,6 @@ class WayOut(NamedTuple):
     """The inputs by which a subnet takes it."""
     addresses: pulumi.Input[str | None]
     """Where the cluster's connections come from, for whoever must allow them."""
-    prefix: network.PublicIPPrefix | None = None
 
 
 def nat_gateway(spoke: Component, site: Site, group: pulumi.Output[str], after: pulumi.Resource) -> WayOut:
@@ -47,7 +46,7 @@ def nat_gateway(spoke: Component, site: Site, group: pulumi.Output[str], after: 
         public_ip_prefixes=[{"id": prefix.id}],
         opts=spoke.child(after),
     )
-    return WayOut({"nat_gateway": {"id": gateway.id}}, prefix.ip_prefix, prefix)
+    return WayOut({"nat_gateway": {"id": gateway.id}}, prefix.ip_prefix)
 
 
 def firewall(spoke: Component, blueprint: Blueprint, group: pulumi.Output[str], after: pulumi.Resource) -> WayOut:

@@ -1,6 +1,5 @@
 """The two sides of a spoke's peering with its hub, which may be in another subscription or in other hands."""
 
-from collections.abc import Awaitable
 from functools import cache
 from importlib import metadata
 
@@ -117,8 +116,7 @@ def answered(
         refusal = ("awaits-peering", "cluster.existingHub", reason)
         raise pulumi.RunError(findings.record(f"{reason}\nThen run the update again", refusals=[refusal]))
 
-    checked: Awaitable[list[pulumi.Resource]] = check()
-    return pulumi.Output.from_input(checked)
+    return pulumi.Output.from_input(check())
 
 
 def _request(site: Site, cluster: config.Cluster, hub: config.ExistingHub, plan: AddressPlan) -> str:

@@ -46,7 +46,7 @@ class Spoke(Component):
             way_out = egress.firewall(self, blueprint, self.group.name, self.vnet)
         else:
             way_out = egress.nat_gateway(self, site, self.group.name, self.vnet)
-        self.egress, self.egress_addresses = way_out.prefix, way_out.addresses
+        self.egress_addresses = way_out.addresses
 
         self.subnets: dict[str, network.Subnet] = {}
         # No machine boots without the hub's firewall or DNS. Otherwise none should wait for our hub's gateway.

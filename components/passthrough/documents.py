@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
-from kilonode.core.model.resources import peek
+from kilonode.core.objects import at
 
 from ..config.values import as_text
 from . import tables
@@ -79,14 +79,8 @@ def over(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
 def checked(theirs: Mapping[str, Any], errors: Iterable[tuple[Path, str]]) -> Iterator[tuple[Path, str]]:
     """Without the errors of keys that the user passes unchecked."""
     for path, error in errors:
-        if not any(
-            f"{key}{UNCHECKED}" in _keys(peek(theirs, *map(str, path[:depth]))) for depth, key in enumerate(path)
-        ):
+        if not any(f"{key}{UNCHECKED}" in at(theirs, *map(str, path[:depth])) for depth, key in enumerate(path)):
             yield path, error
-
-
-def _keys(value: Any) -> Iterable[str]:
-    return value if isinstance(value, dict) else ()
 
 
 def _identity(item: Any) -> Any:

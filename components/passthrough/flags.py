@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from urllib.parse import urlsplit
 
+from ..config.values import as_text
 from . import constraints, required, tables
 from .tables import UNCHECKED
 
@@ -50,7 +51,7 @@ def merged(
             result.pop(name, None)
         else:
             result[name] = _with_ours(name, value, ours, theirs)
-    texts = [{name: str(v).lower() if isinstance(v, bool) else str(v) for name, v in s.items()} for s in (ours, result)]
+    texts = [{name: str(as_text(value)) for name, value in side.items()} for side in (ours, result)]
     # The constraints take each value to be of its type.
     unsound = {key for key, _ in errors[before:]}
     texts[1] = {name: text for name, text in texts[1].items() if keys.get(name) not in unsound} | {

@@ -13,14 +13,8 @@ _ACCOUNT = "storage"
 
 
 class TeamStorage(Component):
-    def __init__(
-        self,
-        team: str,
-        base: Foundation,
-        issuer: pulumi.Output[str],
-        after: list[pulumi.Resource],
-        opts: pulumi.ResourceOptions,
-    ) -> None:
+    def __init__(self, team: str, base: Foundation, after: list[pulumi.Resource], opts: pulumi.ResourceOptions) -> None:
+        assert base.issuer
         name = f"team-{team}"
         super().__init__(name, opts)
         self.identity = Identity(name, base.site, base.group, self.child())
@@ -29,7 +23,7 @@ class TeamStorage(Component):
             federated_identity_credential_resource_name="kubernetes",
             resource_name_=self.identity.resource.name,
             resource_group_name=base.group.name,
-            issuer=issuer,
+            issuer=base.issuer.url,
             subject=f"system:serviceaccount:{team}:{_ACCOUNT}",
             audiences=["api://AzureADTokenExchange"],
             opts=self.child(),
@@ -39,5 +33,5 @@ class TeamStorage(Component):
             self.identity.grant(Role.STORAGE_BLOB_DATA_CONTRIBUTOR, container, suffix=f".{account}.{own}")
         login = {"client": self.identity.resource.client_id, "tenant": base.site.tenant}
         for body in render("team-storage.yaml", team=team, account=_ACCOUNT, **login):
-            resources.register_typed(f"{team}/{_ACCOUNT}", body, self, after)
+            resources.register(f"{team}/{_ACCOUNT}", body, self, after)
         self.register_outputs({})

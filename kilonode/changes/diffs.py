@@ -8,12 +8,11 @@ from collections.abc import Iterator
 import yaml
 
 from kilonode.changes.contents import Contents
-from kilonode.changes.update import MACHINE, RUN_COMMAND, Step, Update
+from kilonode.changes.update import MACHINE, RUN_COMMAND, TEMPLATE, Step, Update
 from kilonode.core.model.values import at, items, strings
 from kilonode.offline.engine import SECRET
 
 _INPUTS = "inputs"
-_TEMPLATE = "VirtualMachineImageTemplate"
 # A new resource is compared with this many on each side of it by name, so that the cost stays linear.
 _NEIGHBOURS = 25
 Texts = dict[str, str]
@@ -29,7 +28,7 @@ def of(update: Update) -> Iterator[str]:
     known = sorted((step for step in update.all if step.old), key=_order)
     created = [step for step in update.steps if step.op == "create"]
     for step in update.steps:
-        if step.op == "delete" and step.kind == _TEMPLATE and any(_image(new) == _image(step) for new in created):
+        if step.op == "delete" and step.kind == TEMPLATE and any(_image(new) == _image(step) for new in created):
             yield "# A new template takes its place, and that one's diff shows what differs"
             continue
         hidden = carried if step.kind == RUN_COMMAND else set()

@@ -1,7 +1,7 @@
 """The pods that a Kubernetes object would make. Objects come from users' files, so any field may have any shape."""
 
 from kilonode.core.model.values import at
-from kilonode.core.objects import Object, containers, pod_specs
+from kilonode.core.objects import Object, pod_specs
 from kilonode.core.report import Resource
 
 
@@ -27,7 +27,3 @@ def specs(resource: Resource | None) -> list[Object]:
     if not resource or own_kind(resource) == "CustomResourceDefinition":
         return []
     return list(pod_specs(resource.inputs.get("spec")))
-
-
-def images(resource: Resource | None) -> list[str]:
-    return [str(at(container, "image")) for spec in specs(resource) for container in containers(spec)]

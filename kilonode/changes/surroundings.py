@@ -5,14 +5,14 @@ from functools import cached_property
 from typing import Any
 
 from kilonode.changes import nodes, pods
-from kilonode.changes.update import MACHINE, RUN_COMMAND, SCALE_SET, Step, Update
+from kilonode.changes.update import MACHINE, RUN_COMMAND, SCALE_SET, TEMPLATE, Step, Update
 from kilonode.core.model import clusters
 from kilonode.core.model.machines import Machine
 from kilonode.core.model.text import script_settings
 from kilonode.core.model.values import at, items
+from kilonode.core.objects import images
 from kilonode.core.report import Resource
 
-TEMPLATE = "VirtualMachineImageTemplate"
 InCluster = tuple[str, str]
 """A provider's URN, and a name in its cluster."""
 
@@ -144,7 +144,7 @@ class Surroundings:
         """The workloads, by the name of each Azure registry that they use. Its host may have a hash after the name."""
         found = defaultdict(list)
         for resource in self._objects:
-            for host in (image.partition("/")[0].lower() for image in pods.images(resource)):
+            for host in (image.partition("/")[0].lower() for image in images(pods.specs(resource))):
                 if host.removesuffix(":443").endswith(".azurecr.io"):
                     found[host.partition(".")[0].partition("-")[0]].append(resource)
         return dict(found)

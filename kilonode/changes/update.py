@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 MACHINE = "VirtualMachine"
 SCALE_SET = "VirtualMachineScaleSet"
+TEMPLATE = "VirtualMachineImageTemplate"
 RUN_COMMAND = "VirtualMachineRunCommandByVirtualMachine"
 # A component or a custom Kubernetes object may also be called Vault or VirtualMachine.
 _KNOWN = (

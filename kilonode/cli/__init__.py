@@ -5,8 +5,6 @@ import json
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,7 +12,8 @@ import typer
 from typer.core import TyperGroup
 
 from kilonode import copies
-from kilonode.cli.formats import markdown, sarif
+from kilonode.cli import progress
+from kilonode.cli.formats import markdown, sarif, text
 from kilonode.core import processes
 from kilonode.core.errors import KilonodeError, ToolFailed
 from kilonode.core.report import Report
@@ -79,7 +78,7 @@ def preview_stack(
     from kilonode.offline.workspace import Workspace
 
     project = Project.around(Path.cwd())
-    with _offline() as (scratch, show):
+    with processes.scratch() as scratch, progress.shown() as show:
         if against is None:
             report = Workspace(project, scratch, show).preview(stack, sets or ())
         else:
@@ -124,7 +123,7 @@ def plan_stack(
     from kilonode.offline.workspace import Workspace
     from kilonode.plan import capacity, pages
 
-    with _offline() as (scratch, show):
+    with processes.scratch() as scratch, progress.shown() as show:
         workspace = Workspace(Project.around(Path.cwd()), scratch, show)
         # A stack that the packs reject needs a plan too, often to see why.
         workspace.packs = []
@@ -177,15 +176,6 @@ def init_project(
         )
 
 
-@contextmanager
-def _offline() -> Iterator[tuple[Path, Callable[[str], None]]]:
-    """A scratch folder, and a function that shows progress."""
-    from kilonode.cli import progress
-
-    with processes.scratch() as scratch, progress.shown() as show:
-        yield scratch, show
-
-
 def _print(result: str) -> None:
     """A reader that has had enough, as `head` has, leaves the exit status as it is."""
     try:
@@ -206,8 +196,6 @@ def _finish(report: Report, output: str, title: str, stack_file: Path | None = N
     _print_notes(report)
     match output:
         case "text":
-            from kilonode.cli.formats import text
-
             _print(text.render(report))
         case "json":
             _print(json.dumps(report.json(), indent=2))

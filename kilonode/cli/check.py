@@ -17,7 +17,6 @@ from kilonode.policies.check import judge
 
 STDIN = "<stdin>"
 UNREADABLE = "unreadable-file"
-_SUFFIXES = (".yaml", ".yml", ".json")
 _KEYS = {
     key.lower(): key for key in ("apiVersion", "kind", "metadata", "spec", "items", "rules", "subjects", "roleRef")
 }
@@ -134,7 +133,7 @@ class _Reader:
             with self._trying(entry):
                 if not entry.is_dir():
                     # macOS writes a binary ._NAME beside each file that it archives.
-                    if entry.suffix.lower() in _SUFFIXES and not entry.name.startswith("._"):
+                    if entry.suffix.lower() in manifests.SUFFIXES and not entry.name.startswith("._"):
                         if entry.exists() and not entry.is_file():
                             raise ManifestError(str(entry), None, "is not a regular file")
                         yield entry

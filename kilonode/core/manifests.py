@@ -18,7 +18,7 @@ MAX_DEPTH = 100
 MAX_ALIASED = 10_000_000
 """What a file's aliases may add to it, counting each value as its characters plus ten."""
 
-_SUFFIXES = (".yaml", ".yml", ".json")
+SUFFIXES = (".yaml", ".yml", ".json")
 
 _RENDERERS = {
     "chart.yaml": "is a chart; name the output of `helm template`",
@@ -137,7 +137,7 @@ def files(path: Path) -> list[Path]:
             # To pass over a broken link would delete what it led to.
             if stat.S_ISDIR(mode := entry.stat().st_mode):
                 yield from () if entry.resolve() in seen else walk(entry)
-            elif stat.S_ISREG(mode) and entry.suffix.lower() in _SUFFIXES:
+            elif stat.S_ISREG(mode) and entry.suffix.lower() in SUFFIXES:
                 yield entry
 
     try:

@@ -53,6 +53,12 @@ def containers(spec: Object) -> list[Any]:
     return items(spec, "containers") + items(spec, "initContainers")
 
 
+def images(value: object) -> list[str]:
+    """Of every pod template in it. One that is not text, such as an unknown, is left out."""
+    found = (at(container).get("image") for spec in pod_specs(value) for container in containers(spec))
+    return [image for image in found if isinstance(image, str)]
+
+
 def _services(body: Object) -> list[Object]:
     if body["kind"] in ADMISSION:
         return [at(webhook, "clientConfig", "service") for webhook in items(body, "webhooks")]

@@ -1,6 +1,5 @@
 """A project's settings, copied to a scratch folder. The program and the packs stay where they are."""
 
-import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,7 @@ import yaml
 
 from kilonode import copies
 from kilonode.core import stack_files
-from kilonode.core.errors import BadInput
+from kilonode.core.errors import BadInput, suggest
 from kilonode.core.stack_files import NULL, entries, mapping, qualified, text
 from kilonode.offline import pins
 from kilonode.offline.cloud import SUBSCRIPTION
@@ -62,9 +61,8 @@ class Project:
     def stack_file(self, stack: str) -> Path:
         files = self.stacks()
         if stack not in files:
-            close = difflib.get_close_matches(stack.lower(), files, 1)
-            hint = f" Did you mean {close[0]}?" if close else ""
-            raise BadInput(f"no stack {stack}: there is no Pulumi.{stack}.yaml.{hint} Stacks: {', '.join(files)}")
+            known = suggest(stack, files) or f"; the stacks are {', '.join(files)}"
+            raise BadInput(f"no stack {stack}: there is no Pulumi.{stack}.yaml{known}")
         return files[stack]
 
     def settings(self, stack: str, sets: Sequence[str]) -> Settings:

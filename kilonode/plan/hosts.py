@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from kilonode.core import objects
 from kilonode.core.model import images
 from kilonode.core.model.machines import Machine
 from kilonode.core.model.resources import Resource, each, get, peek
-from kilonode.core.model.topology import Subnet
-from kilonode.core.objects import containers, pod_specs
+from kilonode.core.model.topology import Subnet, default_hop
 from kilonode.plan.inventory import Inventory, linked
 
 _MANAGEMENT, _ENTRA = "management.azure.com", "login.microsoftonline.com"
@@ -61,7 +61,7 @@ class Firewall:
 
 
 def firewall(found: Inventory) -> Firewall | None:
-    routed = {subnet: address for subnet in found.subnets if (address := default_hop(subnet))}
+    routed = {subnet: address for subnet in found.subnets if (address := firewall_of(subnet))}
     if not routed:
         return None
     callers: dict[str, set[tuple[int, str]]] = defaultdict(set)
@@ -81,12 +81,9 @@ def firewall(found: Inventory) -> Firewall | None:
     )
 
 
-def default_hop(subnet: Subnet) -> str | None:
+def firewall_of(subnet: Subnet) -> str | None:
     table = linked(subnet.resource, "routeTable", "RouteTable")
-    routes = table.each("routes") if table else []
-    return next(
-        (get(route, "nextHopIpAddress") for route in routes if get(route, "addressPrefix") == "0.0.0.0/0"), None
-    )
+    return default_hop(table.each("routes") if table else None)
 
 
 def _targets(found: Inventory, subnet: Subnet) -> Iterator[str]:
@@ -118,9 +115,7 @@ def _of_machine(found: Inventory, machine: Machine) -> Iterator[str]:
 
 
 def _of_pods(found: Inventory) -> Iterator[str]:
-    for container in (one for spec in pod_specs(found.objects) for one in containers(spec)):
-        if isinstance(image := peek(container, "image"), str):
-            yield _registry(image)
+    yield from map(_registry, objects.images(found.objects))
     for grant in found.of("RoleAssignment"):
         scope = str(peek(grant.inputs, "scope")).lower()
         if "/microsoft.containerregistry/registries/" in scope:

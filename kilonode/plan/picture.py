@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kilonode.core.model.machines import Machine
 from kilonode.core.model.resources import Resource, peek
 from kilonode.core.model.topology import address_space
-from kilonode.plan.hosts import default_hop
+from kilonode.plan.hosts import firewall_of
 from kilonode.plan.inventory import Inventory, linked
 
 _PEOPLE = 'people(["People"])'
@@ -69,7 +69,7 @@ def _ways_out(found: Inventory) -> Iterator[str]:
     for subnet in found.subnets:
         if subnet.vnet and (gateway := linked(subnet.resource, "natGateway", "NatGateway")):
             yield f"{_id(subnet.vnet)} --> {_box(_id(gateway), 'NAT gateway')} --> {_INTERNET}"
-        if subnet.vnet and (address := default_hop(subnet)):
+        if subnet.vnet and (address := firewall_of(subnet)):
             yield f"{_id(subnet.vnet)} --> {_box('firewall', 'Firewall', address)} --> {_INTERNET}"
 
 

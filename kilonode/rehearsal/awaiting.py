@@ -6,14 +6,11 @@ from typing import Any
 
 from kilonode.core import objects
 from kilonode.core.errors import ToolFailed
-from kilonode.core.model.resources import Resource, each, peek
+from kilonode.core.model.resources import Resource, peek
+from kilonode.core.objects import images
 
 _HOOKS = (*objects.ADMISSION, "APIService")
 _TIMEOUT = "--timeout=280s"
-
-
-def images(workload: Mapping[str, Any]) -> list[str]:
-    return [str(peek(container, "image")) for container in each(workload, "spec", "template", "spec", "containers")]
 
 
 def servers(resources: Sequence[Resource]) -> list[Resource]:

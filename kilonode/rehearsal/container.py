@@ -6,12 +6,13 @@ import shutil
 import signal
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any
 
 from kilonode.core.errors import ClusterFailed, ToolFailed
 from kilonode.core.model.boot.user_data import UserData
+from kilonode.core.model.machines import Machine
 from kilonode.rehearsal.azure.network import VirtualNetwork
 from kilonode.rehearsal.images import masks, mirror
 from kilonode.rehearsal.sandbox.namespaces import Sandbox
@@ -35,12 +36,11 @@ class Container:
         vnet: VirtualNetwork,
         name: str,
         image: Path,
-        user_data: UserData,
-        subnet: IPv4Network,
-        addresses: Sequence[IPv4Address],
+        spec: Machine,
+        addresses: list[IPv4Address],
     ) -> None:
-        self.name, self.image, self.user_data = name, image, user_data
-        self.subnet, self.addresses, self.address = subnet, addresses, addresses[0]
+        self.name, self.image, self.user_data = name, image, spec.user_data
+        self.subnet, self.addresses, self.address = spec.network, addresses, addresses[0]
         self._sandbox, self._vnet = sandbox, vnet
         self._folder = sandbox.folder / "machines" / name
         self._mirror = sandbox.folder / "mirror"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from graphlib import TopologicalSorter
 
+from kilonode.core import objects
 from kilonode.core.errors import ClusterFailed, ToolFailed
 from kilonode.core.model.azure import kind
 from kilonode.core.model.machines import SCALE_SET, VM
@@ -113,15 +114,12 @@ class Deployment:
             )
 
         self._cluster.sandbox.wait(f"{worker.name} to join", joined, 2 * _STALL_SECONDS)
+        of_servers = objects.images([server.inputs for server in self._servers])  # A user's may run on any pool.
         for image in addon_images(self._cluster.state, "Deployment", "StatefulSet"):
             if image in self._images:
                 self._cluster.load_image(worker, image, self._images[image])
-            elif self._has(image) and (takes_addons or image in self._images_of_servers()):
+            elif self._has(image) and (takes_addons or image in of_servers):
                 self._cluster.load_image(worker, image, archives.stand_in(image, self._cluster.programs))
-
-    def _images_of_servers(self) -> list[str]:
-        """A user's may run on any pool."""
-        return [image for server in self._servers for image in awaiting.images(server.inputs)]
 
     def _has(self, image: str) -> bool:
         return image in self._images or bool(archives.program_of(image, self._cluster.programs))
@@ -144,4 +142,4 @@ class Deployment:
 
 
 def addon_images(state: State, *kinds: str) -> list[str]:
-    return sorted({image for body in state.objects if body["kind"] in kinds for image in awaiting.images(body)})
+    return sorted({image for body in state.objects if body["kind"] in kinds for image in objects.images(body)})

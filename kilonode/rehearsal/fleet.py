@@ -72,7 +72,7 @@ class Fleet:
         """`files` are added to its root, by their paths from there."""
         name, addresses = self.enrol(spec, index)
         image = self.images[spec.bake_script]
-        machine = Container(self.sandbox, self.vnet, name, image, spec.user_data, spec.network, addresses)
+        machine = Container(self.sandbox, self.vnet, name, image, spec, addresses)
         self.machines[name] = machine
         self.sets.setdefault(spec.name, []).append(machine)
         machine.create(masks.container_files(self.programs, spec.size) | dict(files))

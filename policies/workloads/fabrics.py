@@ -1,6 +1,5 @@
 """Whether a job that asks for RDMA stays in one InfiniBand fabric."""
 
-from collections.abc import Hashable
 from contextlib import suppress
 
 from kilonode.core.model.machines import Machine
@@ -25,11 +24,6 @@ def _asks(pod: Pod) -> bool:
     return False
 
 
-def _judged(_: Stack) -> dict[Hashable, Gap | None]:
-    """Each gang is judged once, however many workloads are in it."""
-    return {}
-
-
 @as_rule(
     "rdma-one-fabric",
     what="A job of several pods that ask for RDMA is held to one InfiniBand fabric, which has room for it.",
@@ -44,12 +38,15 @@ def one_fabric(job: Workload, stack: Stack) -> Mismatches:
     own = [pod for pod in job.readable_pods if _asks(pod)]
     if not own or job.kind == "TrainJob" or serves(job) or is_independent(job):
         return
-    groups, judged = stack.view(PodGroups), stack.view(_judged)
+    groups = stack.view(PodGroups)
     gang = next((found for pod in own if isinstance(found := groups.joined(pod), Gang)), None)
-    if (key := (gang.name, gang.group, len(own)) if gang and len(own) == 1 else job) not in judged:
+
+    def judge() -> Gap | None:
         members = {pod.identity: pod for pod in (*(groups.members(gang) if gang else ()), *own)}
-        judged[key] = _gap([pod for pod in members.values() if _asks(pod) and pod.count], stack.view(Pools))
-    if gap := judged[key]:
+        return _gap([pod for pod in members.values() if _asks(pod) and pod.count], stack.view(Pools))
+
+    # A gang is judged once, however many workloads are in it.
+    if gap := stack.once((_gap, (gang.name, gang.group) if gang and len(own) == 1 else job), judge):
         yield Mismatch(job.resource, *gap)
 
 

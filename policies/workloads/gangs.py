@@ -1,6 +1,5 @@
 """Whether a job's pods start together, and whether they can start at all."""
 
-from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from kilonode.core.model.resources import Resource, Stack, Unreadable, each, get, peek, whole
@@ -68,38 +67,20 @@ def _gap(job: Workload, stack: Stack) -> Gap | None:
     waits = not serves(job) and not is_independent(job)
     for pod, found in gangs.items():
         covered = waits and pod.uses_gpus
-        if gap := _ordered(job, found.group.minimum) or stack.view(_Verdicts).on(found, covered=covered):
+        if gap := _ordered(job, found.group.minimum) or _gang_gap(found, stack, covered=covered):
             return gap
     return None
 
 
-class _Verdicts:
+def _gang_gap(gang: Gang, stack: Stack, *, covered: bool) -> Gap | None:
     """Each gang is judged once, however many workloads are in it."""
-
-    def __init__(self, stack: Stack) -> None:
-        self._stack = stack
-        self._known: dict[Hashable, Gap | Unreadable | None] = {}
-
-    def on(self, gang: Gang, *, covered: bool) -> Gap | None:
-        groups, group = self._stack.view(PodGroups), gang.group
-        source, minimum, reserved = f"the minimum of gang {gang.marker.name}", group.minimum, get(group.reserved, GPU)
-        gap = self._once(
-            (gang.name, minimum, str(reserved)),
-            lambda: _unreachable(source, minimum, groups.namesakes(gang), self._stack, reserved),
-        )
-        if gap or not covered:
-            return gap
-        return self._once((gang.name, group), lambda: _uncovered(source, minimum, groups.members(gang)))
-
-    def _once(self, key: Hashable, judge: Callable[[], Gap | None]) -> Gap | None:
-        if key not in self._known:
-            try:
-                self._known[key] = judge()
-            except Unreadable as error:
-                self._known[key] = error
-        if isinstance(known := self._known[key], Unreadable):
-            raise Unreadable(known.resource, str(known))
-        return known
+    groups, group = stack.view(PodGroups), gang.group
+    source, minimum, reserved = f"the minimum of gang {gang.marker.name}", group.minimum, get(group.reserved, GPU)
+    key = _unreachable, gang.name, minimum, str(reserved)
+    gap = stack.once(key, lambda: _unreachable(source, minimum, groups.namesakes(gang), stack, reserved))
+    if gap or not covered:
+        return gap
+    return stack.once((_uncovered, gang.name, group), lambda: _uncovered(source, minimum, groups.members(gang)))
 
 
 def _uncovered(source: str, minimum: int, members: list[Pod]) -> Gap | None:

@@ -17,6 +17,8 @@ from ..contract import SECRETS_DIR
 from ..systemd import WithVariables, flags, unit
 from . import audit, authentication, autoscaler, scheduler
 
+LIVE_PATH = "/livez?exclude=etcd"
+"""Repair's probe. A new VM cures no etcd outage. This one name excludes every etcd cluster's check."""
 _SCHEDULER_CONFIG = "/etc/kubernetes/scheduler.yaml"
 _AZURE_CONFIG = "/run/kilonode/azure.json"
 _ENCRYPTION_CONFIG = "/run/kilonode/encryption.json"
@@ -115,11 +117,6 @@ def _files(cluster: Cluster, tenant: str) -> Files:
 def ready_path(cluster: Cluster) -> str:
     """The load balancer's probe. A cluster works without Events, so their etcd takes no server out."""
     return "/readyz" + ("?exclude=etcd-override-0&exclude=etcd-override-readiness-0" if cluster.etcd.events else "")
-
-
-def live_path(cluster: Cluster) -> str:
-    """Repair's probe. A new VM cures no etcd outage. This one name excludes every etcd cluster's check."""
-    return "/livez?exclude=etcd"
 
 
 def wait_script(cluster: Cluster, plan: AddressPlan) -> str:

@@ -6,8 +6,8 @@ from kilonode.changes import flags
 from kilonode.changes.effects import Effect, Harm, together, unknown
 from kilonode.changes.meanings import by_kind, networks, objects, roles, scale_sets, vms
 from kilonode.changes.pods import is_object
-from kilonode.changes.surroundings import TEMPLATE, Surroundings, image_versions
-from kilonode.changes.update import MACHINE, RUN_COMMAND, SCALE_SET, Step, Update
+from kilonode.changes.surroundings import Surroundings, image_versions
+from kilonode.changes.update import MACHINE, RUN_COMMAND, SCALE_SET, TEMPLATE, Step, Update
 from kilonode.core.azure.tags import READ_BY_MACHINES
 from kilonode.core.model.values import changed
 

@@ -1,12 +1,11 @@
 """The meanings that follow from a resource's kind and operation alone."""
 
 from kilonode.changes.effects import Effect, Harm, unknown
-from kilonode.changes.update import Step
+from kilonode.changes.update import TEMPLATE, Step
 
 _ANY = "create update replace"
 _GONE = "delete replace"
 _ALL = "create update replace delete"
-_TEMPLATE = "VirtualMachineImageTemplate"
 _PROVIDER = "pulumi:providers:kubernetes"
 # Kinds, operations and meaning.
 _ROWS = {
@@ -37,7 +36,7 @@ _ROWS = {
         ("RoleAssignment", "replace", "assigns a role anew, which can take 10 minutes to apply"),
     ],
     Harm.CHANGES: [
-        (_TEMPLATE, "create replace", "bakes a new image. Machines that use it wait for the bake"),
+        (TEMPLATE, "create replace", "bakes a new image. Machines that use it wait for the bake"),
         ("VirtualNetwork Subnet", "update", "changes the network under running machines"),
         ("LoadBalancer", "update", "changes how clients reach the machines behind it, at once"),
         ("VaultSecret", "update", "stores new keys or certificates, which a machine reads when it boots or is updated"),
@@ -54,7 +53,7 @@ _ROWS = {
         ("FederatedIdentityCredential", "update", "changes which service account's pods may sign in to Azure"),
     ],
     Harm.ADDS: [
-        (_TEMPLATE, "delete", "removes the recipe of an old image. The image stays in the gallery"),
+        (TEMPLATE, "delete", "removes the recipe of an old image. The image stays in the gallery"),
         ("GalleryImage", "replace", "adds an image definition for the next bake. Running machines keep their image"),
         ("AzureCliScript", _ANY, "runs a script in Azure, and the update waits for it"),
         ("VirtualNetworkPeering", "create", "joins two networks"),
@@ -87,7 +86,7 @@ _EFFECTS = {
 }
 # In a new stack, in place of the rows that speak of what runs.
 _FIRST = {
-    _TEMPLATE: "bakes a new image",
+    TEMPLATE: "bakes a new image",
     "SecurityRule": "sets which connections are allowed",
     "RouteTable": "sets where traffic goes",
     "Route": "sets where traffic goes",

@@ -8,6 +8,7 @@ from kilonode.changes.effects import Effect, Harm, listed
 from kilonode.changes.update import Step
 from kilonode.core.model import history
 from kilonode.core.model.values import at
+from kilonode.core.objects import images
 from kilonode.core.report import Resource
 
 # Our receiver comes before that of the heartbeat, which tells nobody of an alert.
@@ -29,7 +30,7 @@ def lost_with_pods(workload: Resource | None, successor: Resource | None = None)
             Harm.RESTARTS, "history and silences go to the new pod, and no alert is sent while they are copied"
         )
         return
-    names = {re.split("[:@]", image.rpartition("/")[2])[0] for image in pods.images(workload)}
+    names = {re.split("[:@]", image.rpartition("/")[2])[0] for image in images(pods.specs(workload))}
     yield from (Effect(Harm.ERASES, text) for name, text in _STATE.items() if name in names)
 
 

@@ -9,7 +9,9 @@ from typing import Any
 from kilonode.changes.effects import Effect, Harm, listed
 from kilonode.changes.update import Step
 from kilonode.core.azure import limits
+from kilonode.core.model.topology import default_hop
 from kilonode.core.model.values import at, items
+from kilonode.core.refusals.networks import without
 
 _VPN = "vpnClientConfiguration"
 _EVERYONE = ("*", "Internet")
@@ -24,7 +26,7 @@ def effects(step: Step) -> Iterator[Effect]:
     elif step.kind == "Subnet" and {"natGateway", "routeTable"} & {*step.differing}:
         text = "gives running machines another way out: their open connections to outside, storage included, break"
         yield Effect(Harm.CUTS_OFF, text)
-    elif step.kind == "RouteTable" and len(set(map(_default_hop, step.values("routes")))) > 1:
+    elif step.kind == "RouteTable" and len(set(map(default_hop, step.values("routes")))) > 1:
         text = "gives running machines another way out: their open connections through the old firewall break"
         yield Effect(Harm.CUTS_OFF, text)
     elif step.kind == "NetworkSecurityGroup":
@@ -35,11 +37,6 @@ def effects(step: Step) -> Iterator[Effect]:
         yield from _peering(step)
     elif step.kind == "VirtualNetworkGateway":
         yield from _gateway(step)
-
-
-def _default_hop(routes: list[Any] | None) -> str | None:
-    default = (route for route in routes or [] if at(route, "addressPrefix") == "0.0.0.0/0")
-    return next((at(route, "nextHopIpAddress") for route in default), None)
 
 
 def _security_rules(old: list[Any], new: list[Any]) -> Iterator[Effect]:
@@ -72,17 +69,9 @@ def _only_in(one: dict[str, list[IPv4Network]], other: dict[str, list[IPv4Networ
     """In words: the ranges that only the first admits, and to which ports."""
     found = defaultdict(list)
     for ports, ranges in one.items():
-        for cut in other.get(ports, []) + other.get("*", []):
-            ranges = [part for cidr in ranges for part in _without(cidr, cut)]
-        if ranges:
-            found[listed(map(str, collapse_addresses(ranges)))].append("any port" if ports == "*" else f"port {ports}")
+        if left := without(ranges, other.get(ports, []) + other.get("*", [])):
+            found[listed(map(str, collapse_addresses(left)))].append("any port" if ports == "*" else f"port {ports}")
     return found
-
-
-def _without(cidr: IPv4Network, cut: IPv4Network) -> list[IPv4Network]:
-    if cidr.subnet_of(cut):
-        return []
-    return list(cidr.address_exclude(cut)) if cut.subnet_of(cidr) else [cidr]
 
 
 def _peering(step: Step) -> Iterator[Effect]:

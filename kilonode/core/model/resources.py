@@ -1,9 +1,9 @@
 """Resources as plain data, whether they came from the Pulumi engine or from a file."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 from kilonode.core.model.values import UNKNOWN, with_strings
 
@@ -22,7 +22,8 @@ class Unknown:
     """A value that only a deployment gives. Any use of it raises, so no rule can mistake it for an absent one."""
 
     def __init__(self, resource: "Resource", path: str) -> None:
-        self.resource, self.path = resource, path
+        self.resource = resource
+        self.path = path
 
     def refuse(self, *_: object) -> NoReturn:
         raise Unreadable(
@@ -85,10 +86,18 @@ class Stack:
 
     def view(self, build: Callable[["Stack"], T]) -> T:
         """Builds a reading of the stack once, for all the rules that share it."""
-        if build not in self._views:
-            self._views[build] = build(self)
-        built: T = self._views[build]
-        return built
+        return self.once(build, lambda: build(self))
+
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        """Keeps what the work returns, or that it met something unreadable."""
+        if key not in self._views:
+            try:
+                self._views[key] = work()
+            except Unreadable as error:
+                self._views[key] = error
+        if isinstance(known := self._views[key], Unreadable):
+            raise Unreadable(known.resource, str(known))
+        return cast(T, known)
 
 
 def recorded(records: Iterable[Mapping[str, Any]]) -> Stack:

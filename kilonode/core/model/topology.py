@@ -17,6 +17,13 @@ def networks(texts: list[Any], owner: Resource) -> list[IPv4Network]:
     return [network for network in parsed if isinstance(network, IPv4Network)]
 
 
+def default_hop(routes: list[Any] | None) -> str | None:
+    """The address of the appliance to which a route table sends all else."""
+    return next(
+        (get(one, "nextHopIpAddress") for one in routes or () if get(one, "addressPrefix") == "0.0.0.0/0"), None
+    )
+
+
 def address_space(vnet: Resource) -> list[IPv4Network]:
     return networks(vnet.each("addressSpace", "addressPrefixes"), vnet)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from ipaddress import collapse_addresses, ip_network
+from ipaddress import ip_network
 from typing import Any, Self
 
 from kilonode.core.azure import limits, regions
@@ -91,12 +91,15 @@ class Peering:
             yield Refusal("cuts-peering", "cluster.existingHub.createHubSide", reason)
 
 
-def uncovered(old: Iterable[str], new: Iterable[str]) -> list[str]:
+def uncovered(old: Iterable[str], new: list[str]) -> list[str]:
     """The old ranges with an address that no new one has."""
-    ranges: list[Any] = [ip_network(cidr, strict=False) for cidr in new if "/" in cidr]
-    whole = [outer for version in (4, 6) for outer in collapse_addresses(r for r in ranges if r.version == version)]
+    cuts = [ip_network(cidr, strict=False) for cidr in new if "/" in cidr]
+    return [cidr for cidr in old if "/" in cidr and without([ip_network(cidr, strict=False)], cuts)]
 
-    def is_covered(inner: Any) -> bool:
-        return any(inner.version == outer.version and inner.subnet_of(outer) for outer in whole)
 
-    return [cidr for cidr in old if "/" in cidr and not is_covered(ip_network(cidr, strict=False))]
+def without(ranges: list[Any], cuts: Iterable[Any]) -> list[Any]:
+    """What is left of some address ranges. Of two that overlap, one holds the other."""
+    for cut in cuts:
+        kept = (cidr for cidr in ranges if not (cidr.overlaps(cut) and cidr.subnet_of(cut)))
+        ranges = [part for cidr in kept for part in (cidr.address_exclude(cut) if cidr.overlaps(cut) else [cidr])]
+    return ranges

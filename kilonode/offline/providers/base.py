@@ -139,31 +139,31 @@ class BaseProvider:
         self._refusals.extend(Finding(self.rule, "advisory", urn.name, why) for why in reasons)
 
     def _configure(self, call: Any) -> Any:
-        self.config = _plain(call.args)
+        self.config = MessageToDict(call.args)
         return provider_pb2.ConfigureResponse(supportsPreview=True)
 
     def _diff_config(self, call: Any) -> Any:
-        return _diff_response(self.diff_config(_plain(call.olds), _plain(call.news)))
+        return _diff_response(self.diff_config(MessageToDict(call.olds), MessageToDict(call.news)))
 
     def _invoke(self, call: Any) -> Any:
-        result: dict[str, Any] = {"return": _struct(self.invoke(call.tok, _plain(call.args)))}
+        result: dict[str, Any] = {"return": _struct(self.invoke(call.tok, MessageToDict(call.args)))}
         return provider_pb2.InvokeResponse(**result)
 
     def _check(self, call: Any) -> Any:
-        inputs = self.check(Urn.parse(call.urn), _plain(call.olds), _plain(call.news), call.randomSeed)
+        inputs = self.check(Urn.parse(call.urn), MessageToDict(call.olds), MessageToDict(call.news), call.randomSeed)
         return provider_pb2.CheckResponse(inputs=_struct(inputs))
 
     def _diff(self, call: Any) -> Any:
-        old, new, state = _plain(call.old_inputs), _plain(call.news), _plain(call.olds)
+        old, new, state = MessageToDict(call.old_inputs), MessageToDict(call.news), MessageToDict(call.olds)
         return _diff_response(self.diff(Urn.parse(call.urn), old, new, state))
 
     def _create(self, call: Any) -> Any:
-        outputs = self._write(call, _plain(call.properties), None)
+        outputs = self._write(call, MessageToDict(call.properties), None)
         return provider_pb2.CreateResponse(id=outputs.get("id", ""), properties=_struct(outputs))
 
     def _update(self, call: Any) -> Any:
-        state = _plain(call.olds) | {"id": call.id}
-        return provider_pb2.UpdateResponse(properties=_struct(self._write(call, _plain(call.news), state)))
+        state = MessageToDict(call.olds) | {"id": call.id}
+        return provider_pb2.UpdateResponse(properties=_struct(self._write(call, MessageToDict(call.news), state)))
 
     def _write(self, call: Any, inputs: Properties, state: Properties | None) -> Properties:
         try:
@@ -176,7 +176,7 @@ class BaseProvider:
             return self.foreseen(Urn.parse(call.urn), inputs, state) | {"id": ""}
 
     def _read(self, call: Any) -> Any:
-        found = self.read(call.id, _plain(call.inputs), _plain(call.properties))
+        found = self.read(call.id, MessageToDict(call.inputs), MessageToDict(call.properties))
         if found is None:
             return provider_pb2.ReadResponse()
         return provider_pb2.ReadResponse(id=call.id, inputs=_struct(found[0]), properties=_struct(found[1]))
@@ -206,11 +206,6 @@ def _diff_response(difference: Difference) -> Any:
         replaces=difference.replaces,
         deleteBeforeReplace=difference.delete_first and bool(difference.replaces),
     )
-
-
-def _plain(struct: Struct) -> Properties:
-    plain: Properties = MessageToDict(struct)
-    return plain
 
 
 def _struct(properties: Properties) -> Struct:

@@ -68,18 +68,15 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_: object) -> None:
         """Every worker asks for events all the time."""
 
-    def _read(self, name: str) -> Any:
-        return _read(self.folder, name)
-
     def _metadata(self, path: str) -> Answer:
-        machine = self._read(f"machines/{self.client_address[0]}")
+        machine = _read(self.folder, f"machines/{self.client_address[0]}")
         # Azure's SDK sends the second header to an IDENTITY_ENDPOINT.
         if not machine or "true" not in (self.headers.get("Metadata"), self.headers.get("X-IDENTITY-HEADER")):
             return 400, "metadata answers a VM's primary address, and wants the header Metadata: true"
         if path == "instance":
             return 200, machine["instance"]
         if path == "scheduledevents":
-            return 200, self._read("events") or {"DocumentIncarnation": 0, "Events": []}
+            return 200, _read(self.folder, "events") or {"DocumentIncarnation": 0, "Events": []}
         identity = self.query.get("client_id") or self.query.get("msi_res_id")
         if path == "identity/oauth2/token" and (principal := machine["identities"].get(identity)):
             # Resource Manager has two names.
@@ -87,16 +84,14 @@ class _Handler(BaseHTTPRequestHandler):
             return 200, {"access_token": f"{principal}@{audience}", "expires_on": str(int(time.time()) + 86400)}
         return 400, "no such identity or document on this VM"
 
-    def _may_use(self, service: str, resource_id: str) -> bool:
-        return may_use(self.folder, self.headers.get("Authorization", ""), service, resource_id)
-
     def _secret(self, name: str) -> Answer:
-        if not (secret := self._read("secrets").get(name)):
+        if not (secret := _read(self.folder, "secrets").get(name)):
             return 404, "SecretNotFound"
-        return (200, {"value": secret["value"]}) if self._may_use("vault", secret["id"]) else (403, "Forbidden")
+        may_read = may_use(self.folder, self.headers.get("Authorization", ""), "vault", secret["id"])
+        return (200, {"value": secret["value"]}) if may_read else (403, "Forbidden")
 
     def _blob(self, container: str, name: str) -> Answer:
-        if not (found := self._read("containers").get(container)):
+        if not (found := _read(self.folder, "containers").get(container)):
             return 404, "ContainerNotFound"
         request = blobs.Request(self.command, name, self.query, self.headers, self.body)
         is_open = self.command == "GET" and name and found["public"]
@@ -105,7 +100,7 @@ class _Handler(BaseHTTPRequestHandler):
         return blobs.Container(self.folder, container, found["versioned"]).answer(request)
 
     def _may(self, container_id: str, action: str) -> bool:
-        roles = blobs.BUILT_IN_ROLES | self._read("roles")
+        roles = blobs.BUILT_IN_ROLES | _read(self.folder, "roles")
         held = _roles(self.folder, self.headers.get("Authorization", ""), "https://storage.azure.com", container_id)
         return any(action in roles.get(role, ()) for role in held)
 

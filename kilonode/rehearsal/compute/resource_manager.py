@@ -15,7 +15,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from kilonode.core.model.machines import Machine
-from kilonode.offline.providers import certificates
+from kilonode.offline.providers import tls
 from kilonode.rehearsal.azure import blobs, records, services
 from kilonode.rehearsal.compute.scale_sets import Refused, ScaleSets
 from kilonode.rehearsal.compute.vms import Vms
@@ -43,8 +43,8 @@ class ResourceManager:
         with fleet.sandbox.network():
             server = _Server((services.MANAGEMENT, 443), _Handler)
         server.manager = self
-        tls = _tls(fleet.sandbox.folder)
-        server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+        context = _tls(fleet.sandbox.folder)
+        server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
         Thread(target=server.serve_forever, daemon=True).start()
         fleet.sandbox.on_exit(server.server_close, server.shutdown)
 
@@ -250,11 +250,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 def _tls(folder: Path) -> ssl.SSLContext:
     """Machines find the certificate in the mirror's folder. Azure's SDK sends no token over plain HTTP."""
-    key = certificates.private_key({"algorithm": "ECDSA", "ecdsaCurve": "P256"})["privateKeyPem"]
+    key = tls.private_key({"algorithm": "ECDSA", "ecdsaCurve": "P256"})["privateKeyPem"]
     asked = {"privateKeyPem": key, "subject": {"commonName": "rehearsal"}, "ipAddresses": [services.MANAGEMENT]}
-    certificate = certificates.self_signed(asked | {"allowedUses": [], "validityPeriodHours": 30 * 24})["certPem"]
+    certificate = tls.self_signed(asked | {"allowedUses": [], "validityPeriodHours": 30 * 24})["certPem"]
     blobs.write(public := folder / "mirror/management.crt", certificate.encode())
     blobs.write(private := folder / "management.key", key.encode())
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(public, private)
-    return tls
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(public, private)
+    return context

@@ -25,10 +25,6 @@ def api_group(resource: Resource) -> str:
     return str(resource.get("apiVersion", default="")).rpartition("/")[0]
 
 
-def name(resource: Resource) -> str:
-    return str(resource.get("metadata", "name", default=resource.name))
-
-
 def namespace(resource: Resource) -> str | None:
     return str(resource.get("metadata", "namespace", default="")) or None
 

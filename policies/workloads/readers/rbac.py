@@ -81,10 +81,9 @@ class Rbac:
     """The rights of one sort. Each role and binding is read once, however many accounts share it."""
 
     def __init__(self, stack: Stack, of_the_sort: Callable[[list[str]], bool]) -> None:
-        self._of_the_sort = of_the_sort
+        self._stack, self._of_the_sort = stack, of_the_sort
         self.errors: dict[tuple[Resource, str], Unreadable] = {}
         """What could not be read on the way to the accounts asked about so far."""
-        self._kept: dict[Hashable, list[Any]] = {}
         self._rights: dict[Resource, list[Right | Unreadable]] = {}
         self._roles: Index[Resource] = Index()
         for role in of_kind(stack, "ClusterRole", "Role"):
@@ -108,9 +107,7 @@ class Rbac:
         return _few(chain.from_iterable(self._once((id(bindings), but_role), of(bindings)) for bindings in lists))
 
     def _once(self, key: Hashable, found: Iterator[T]) -> list[T]:
-        if key not in self._kept:
-            self._kept[key] = _few(found)
-        return self._kept[key]
+        return self._stack.once((self, key), lambda: _few(found))
 
     def _granted(self, bound: _Bound) -> list[Grant]:
         binding = bound.binding

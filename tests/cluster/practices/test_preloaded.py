@@ -29,7 +29,7 @@ def small_worker(cluster):
     spec, sandbox = cluster.state.machines["cpu-0"], cluster.sandbox
     name, addresses = cluster.enrol(spec, 91)
     image = cluster.images[spec.bake_script]
-    machine = Container(sandbox, cluster.vnet, name, image, spec.user_data, spec.network, addresses)
+    machine = Container(sandbox, cluster.vnet, name, image, spec, addresses)
     cluster.apply(
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": NAMESPACE}},

@@ -173,5 +173,5 @@ def test_pod_groups_exist_only_with_gangs(gang):
 
 
 def test_the_data_needs_no_pulumi():
-    script = "import sys, components.addons.catalog, components.config.manifests; sys.exit('pulumi' in sys.modules)"
+    script = "import sys, kilonode.components.addons.catalog; sys.exit('pulumi' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

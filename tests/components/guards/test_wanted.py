@@ -6,7 +6,7 @@ from kilonode.components.addons import catalog
 from kilonode.components.boot import api_server, cloud_config, etcd
 from kilonode.components.config import stack
 from kilonode.components.guards import Wanted
-from kilonode.components.guards.wanted import of_hub
+from kilonode.components.guards.wanted import wanted_hub
 from kilonode.core.refusals import compare
 from kilonode.core.refusals.api_servers import ApiServers, Version
 from tests.support.program.company import HUB
@@ -181,7 +181,7 @@ def test_a_team_that_goes_can_leave_its_namespace_behind():
 def test_the_vpn_can_gain_a_root_certificate_and_not_lose_one():
     def hub(root):
         found = stack.load("hub", "westus3", {"network": NETWORK, "hub": {"vpn": {"rootCertificate": root}}})
-        return of_hub(found.location, found.network, found.hub)
+        return wanted_hub(found.location, found.network, found.hub)
 
     assert [rules(hub(old), hub(new)) for old, new in ((None, "AAAA"), ("AAAA", "BBBB"), ("AAAA", None))] == [
         set(),
@@ -193,7 +193,7 @@ def test_the_vpn_can_gain_a_root_certificate_and_not_lose_one():
 def test_the_vpn_can_gain_an_application_and_not_lose_or_change_it():
     def hub(client):
         found = stack.load("hub", "westus3", {"network": NETWORK, "hub": {"vpn": {"clientId": client}}})
-        return of_hub(found.location, found.network, found.hub)
+        return wanted_hub(found.location, found.network, found.hub)
 
     pairs = ((None, GUID), (GUID, GUID.upper()), (GUID, GUID.replace("6", "7")), (GUID, None))
     assert [rules(hub(old), hub(new)) for old, new in pairs] == [set(), set(), {"locks-out"}, {"locks-out"}]

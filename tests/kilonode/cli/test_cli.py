@@ -70,7 +70,7 @@ def test_an_impossible_config_exits_2_with_every_error():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["nodes7500"], "Did you mean nodes-7500?"),
+        (["nodes7500"], "did you mean nodes-7500?"),
         (["dev", "--set", "cluster.zones"], "expected PATH=VALUE"),
         (["dev", "--format", "xml"], "--format"),
         (["nodes-7500", "--set", "cluster.hubStack=hbu"], "cluster.hubStack: no stack hbu"),

@@ -1,7 +1,7 @@
 """Which units take the blame for a failed boot."""
 
 import re
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address
 from unittest import mock
 
 from kilonode.rehearsal.container import Container
@@ -20,7 +20,7 @@ def blamed(*looks, spared=()):
     """The units that the last look names."""
     address = IPv4Address("10.0.0.4")
     machine = Container(
-        mock.MagicMock(), mock.Mock(), "api", mock.Mock(), mock.Mock(files={}), IPv4Network(address), [address]
+        mock.MagicMock(), mock.Mock(), "api", mock.Mock(), mock.Mock(user_data=mock.Mock(files={})), [address]
     )
     for units in looks:
         answer = "\n".join([*(shown(*unit) for unit in units), "Id=probe.timer\nActiveState=active\n"])

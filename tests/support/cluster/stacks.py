@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from unittest import mock
 
-from kilonode.offline.providers import certificates
+from kilonode.offline.providers import tls
 from kilonode.rehearsal.api import ApiError
 from tests.support.cluster.control_plane import (
     await_recovery,
@@ -22,7 +22,7 @@ SMALL = ("cluster.etcd.main.count=1", "cluster.etcd.events=null", "cluster.apiSe
 @contextmanager
 def issued(ago):
     """Certificates are dated as by a `pulumi up` of that long ago."""
-    with mock.patch.object(certificates, "datetime", wraps=datetime) as clock:
+    with mock.patch.object(tls, "datetime", wraps=datetime) as clock:
         clock.now.return_value = datetime.now(UTC) - ago
         yield
 

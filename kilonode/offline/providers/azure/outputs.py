@@ -1,8 +1,8 @@
 """What Azure adds to a resource that it stores, and what it adds and leaves out when it answers."""
 
 import copy
+import json
 import uuid
-from typing import Any
 
 from kilonode.core.model.values import at, items, strings
 from kilonode.offline.cloud import TENANT, Cloud, Properties
@@ -58,15 +58,13 @@ def stored(resource: Properties, before: Properties, cloud: Cloud) -> Properties
 
 
 def answered(cloud: Cloud, resource: Properties) -> Properties:
-    def readable(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: readable(item) for key, item in value.items() if key not in _WRITE_ONLY}
-        return [readable(item) for item in value] if isinstance(value, list) else value
+    def readable(value: Properties) -> Properties:
+        return {key: item for key, item in value.items() if key not in _WRITE_ONLY}
 
     if resource["type"] == deployments.TYPE:
         return deployments.answered(resource)
     with cloud.lock:
-        answer: Properties = readable(resource | _added(cloud, resource))
+        answer: Properties = json.loads(json.dumps(resource | _added(cloud, resource)), object_hook=readable)
     if resource["type"] == "Microsoft.KeyVault/vaults/secrets":
         answer["properties"].pop("value", None)
     return answer
