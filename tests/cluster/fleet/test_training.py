@@ -85,7 +85,7 @@ def test_a_node_names_its_fabric_waits_for_its_ports_and_its_nvswitch_and_gives_
     machine.run("systemctl start nvidia-fabricmanager")
     assert fleet.await_running(cluster, namespace, "train") == [machine.name]
     script = "busybox cat $NCCL_TOPO_FILE; echo $NCCL_IB_PCI_RELAXED_ORDERING $(ulimit -n)"
-    printed = cluster.kubectl("exec", "job/train", f"-n={namespace}", "--", "busybox", "sh", "-c", script).split()
+    printed = fleet.run_in(cluster, namespace, "job/train", "sh", "-c", script).split()
     assert printed[:2] == ["ndv5", "1"] and int(printed[2]) > 1024
     assert free_room(cluster) == {"h100-0": 100, "h100-1": 99}
     assert fleet.finish(cluster, namespace, "train") == 0
@@ -194,7 +194,7 @@ def test_a_pods_token_verifies_against_the_published_keys(cluster, namespace):
     pod["spec"]["containers"][0]["volumeMounts"] = [{"name": "identity", "mountPath": "/azure"}]
     cluster.apply(pod)
     cluster.kubectl("wait", "--for=condition=Ready", "--timeout=120s", "pod/reader", f"-n={namespace}")
-    token = cluster.kubectl("exec", "reader", f"-n={namespace}", "--", "busybox", "cat", "/azure/token")
+    token = fleet.run_in(cluster, namespace, "reader", "cat", "/azure/token")
 
     discovery = public(f"{issuer}/.well-known/openid-configuration")
     key = jwt.PyJWKSet.from_dict(public(discovery["jwks_uri"]))[jwt.get_unverified_header(token)["kid"]]

@@ -102,9 +102,15 @@ def await_running(cluster, namespace, job, count=1, besides=()):
     return cluster.sandbox.wait(f"{job} to run", hosts, 600)
 
 
+def run_in(cluster, namespace, pod, *command):
+    """A new node can run a pod some seconds before its kubelet has the certificate that `kubectl exec` needs."""
+    arguments = ("exec", pod, f"-n={namespace}", "--", "busybox", *command)
+    return eventually(cluster, f"a command in {pod}", lambda: [cluster.kubectl(*arguments)])[0]
+
+
 def finish(cluster, namespace, job):
     """Returns how many of its pods have failed."""
     for pod in filter(is_ready, pods_of(cluster, namespace, job)):
-        cluster.kubectl("exec", pod["metadata"]["name"], f"-n={namespace}", "--", "busybox", "touch", "/dev/shm/done")
+        run_in(cluster, namespace, pod["metadata"]["name"], "touch", "/dev/shm/done")
     cluster.kubectl("wait", "--for=condition=Complete", f"job/{job}", f"-n={namespace}", "--timeout=120s")
     return cluster.api.get(f"/apis/batch/v1/namespaces/{namespace}/jobs/{job}")["status"].get("failed", 0)
