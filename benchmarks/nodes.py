@@ -1,6 +1,6 @@
 """What a simulated node costs the host, beside the production control plane. Needs root.
 
-kilonode/rehearsal/host.py takes its figures from here. They are CPU time, which other work on the host changes little.
+kilonode/rehearsal/sandbox/host.py takes its figures from here. They are CPU time, which other work changes little.
 """
 
 import os

@@ -1,6 +1,6 @@
 """Refuses settings that a deployed stack cannot follow, before any resource is touched.
 
-`kilonode.refusals` says what is refused. `deployed.py` reads its facts from the state, and `wanted.py` from settings.
+`core.refusals` says what is refused. `deployed.py` reads its facts from the state, and `wanted.py` from the settings.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

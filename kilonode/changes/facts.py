@@ -1,4 +1,4 @@
-"""The facts of `kilonode.refusals`, read from the resources before and after an update."""
+"""The facts of `kilonode.core.refusals`, read from the resources before and after an update."""
 
 import json
 from collections import defaultdict

@@ -33,7 +33,7 @@ class Events:
             self._said[diagnostic["severity"]][_COLOUR.sub("", diagnostic["message"]).strip()] = None
 
     def report(self, failure: str | None, refusals: list[Finding], recorded: dict[str, Any]) -> Report:
-        """`failure` is what the CLI printed, if it failed. `recorded` is from `kilonode.findings`."""
+        """`failure` is what the CLI printed, if it failed. `recorded` is from `kilonode.core.findings`."""
         found = {*refusals, *(_finding(finding, recorded) for finding in self._findings)}
         explained = ["preview failed", "update failed", *(refusal.message for refusal in refusals)]
         for error in self._said["error"]:

@@ -211,12 +211,12 @@ def test_an_absent_disk_is_an_error_and_not_a_folder_on_the_os_disk(guest):
 
 def test_a_rehearsals_cap_holds_under_version_2_of_cgroups(guest):
     """The host may have only version 1, and this guest has version 2."""
-    for name in ("errors.py", "rehearsal/cap.py"):
+    for name in ("core/errors.py", "rehearsal/sandbox/cap.py"):
         source = shlex.quote((ROOT / "kilonode" / name).read_text())
-        guest.run(f"mkdir -p /run/cap/kilonode/rehearsal; printf %s {source} > /run/cap/kilonode/{name}")
+        guest.run(f"printf %s {source} | install -D /dev/stdin /run/cap/kilonode/{name}")
     trial = """if True:
         import subprocess
-        from kilonode.rehearsal import cap
+        from kilonode.rehearsal.sandbox import cap
         cap.own_limits = lambda: cap.Limits(memory=32 * 2**20, processes=10)
         loads = {
             "small": "dd if=/dev/zero of=/dev/null bs=8M count=1",

@@ -1,4 +1,4 @@
-"""Which blank disks mount-disk takes. Shell functions play the devices; tests/cluster/test_kernel.py has real ones."""
+"""Which blank disks mount-disk takes. Shell functions play the devices; tests/cluster/image/ has real ones."""
 
 import subprocess
 

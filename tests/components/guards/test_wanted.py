@@ -1,4 +1,4 @@
-"""One stack's settings compared with another's. `test_guards.py` compares them with a state, under the engine."""
+"""One stack's settings compared with another's. `test_refused.py` compares them with a state, under the engine."""
 
 import pytest
 
