@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from kilonode.core.model.values import items
-from kilonode.core.objects import ADMISSION, Identity, Object, at, identity, pod_of, servers
+from kilonode.core.objects import ADMISSION, HOOKS, Identity, Object, at, identity, pod_of, servers
 
 from ..config.checks import webhooks
 from ..config.cluster import Cluster
@@ -44,7 +44,6 @@ class _Stage(IntEnum):
     """Nothing tells when their servers run, so they come too late to refuse anything."""
 
 
-_HOOKS = (*ADMISSION, "APIService")
 _POLICIES = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 _LASTING = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _JOBS = ("Job", "CronJob", "Pod")
@@ -142,7 +141,7 @@ class _Reading:
             if self._homes and (group == "cert-manager.io" or (namespace in self._homes and not cluster_wide)):
                 return _Stage.HELPERS
             return _Stage.CLUSTER_WIDE if cluster_wide else _Stage.NAMESPACED
-        if kind in _HOOKS:
+        if kind in HOOKS:
             return _Stage.HOOKS if found in self._served else _Stage.UNSERVED_HOOKS
         if kind in _POLICIES:
             return _Stage.POLICY if name.startswith("kilonode-") else _Stage.OPERATORS

@@ -33,15 +33,15 @@ class Section(BaseModel):
         if not isinstance(values, dict):
             return values
         values = dict(values)
-        for field in cls.model_fields.values():
+        for name, field in cls.model_fields.items():
             if values.get(field.alias, ...) in (None, ""):
                 del values[field.alias]
                 if type(None) in get_args(field.annotation):
                     values[field.alias] = None
-        for name, field in cls.model_fields.items():
-            choices = {str(choice).lower(): choice for choice in get_args(field.annotation)}
-            for key in {name, field.alias} & values.keys() if get_origin(field.annotation) is Literal else ():
-                values[key] = choices.get(str(values[key]).lower(), values[key])
+            if get_origin(field.annotation) is Literal:
+                choices = {str(choice).lower(): choice for choice in get_args(field.annotation)}
+                for key in {name, field.alias} & values.keys():
+                    values[key] = choices.get(str(values[key]).lower(), values[key])
         return values
 
 

@@ -48,7 +48,8 @@ class Pki(Component):
         self, name: str, blueprint: Blueprint, api_addresses: Sequence[pulumi.Input[str]], opts: pulumi.ResourceOptions
     ) -> None:
         super().__init__(name, opts)
-        cluster, plan, self._keep = blueprint.cluster, blueprint.plan, blueprint.cluster.protect
+        cluster, plan = blueprint.cluster, blueprint.plan
+        self._keep = cluster.protect
         self._authorities = {
             stem: authority(self, stem, protect=self._keep) for stem in ("ca", "etcd-ca", "front-proxy-ca")
         }

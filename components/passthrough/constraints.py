@@ -9,7 +9,7 @@ from . import tables
 
 Flags = Mapping[str, str]
 Errors = Iterator[tuple[str, str]]
-"""The flags that a error is about, with spaces between them, and the error."""
+"""The flags that an error is about, with spaces between them, and the error."""
 
 _CHOICES = {
     "audit-log-format": "legacy json",

@@ -12,8 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from kilonode import copies
-from kilonode.cli import progress
-from kilonode.cli.formats import markdown, sarif, text
+from kilonode.cli.formats import markdown, sarif
 from kilonode.core import processes
 from kilonode.core.errors import KilonodeError, ToolFailed
 from kilonode.core.report import Report
@@ -74,6 +73,7 @@ def preview_stack(
     output: Output = "text",
 ) -> None:
     """Preview a stack with the real Pulumi engine and the policy packs, without Azure."""
+    from kilonode.cli import progress
     from kilonode.offline.project import Project
     from kilonode.offline.workspace import Workspace
 
@@ -119,6 +119,7 @@ def plan_stack(
     output: Annotated[Literal["text", "json", "markdown"], typer.Option("--format", case_sensitive=False)] = "text",
 ) -> None:
     """Say what to ask Azure for and which limit comes first, and draw the topology."""
+    from kilonode.cli import progress
     from kilonode.offline.project import Project
     from kilonode.offline.workspace import Workspace
     from kilonode.plan import capacity, pages
@@ -196,6 +197,8 @@ def _finish(report: Report, output: str, title: str, stack_file: Path | None = N
     _print_notes(report)
     match output:
         case "text":
+            from kilonode.cli.formats import text
+
             _print(text.render(report))
         case "json":
             _print(json.dumps(report.json(), indent=2))

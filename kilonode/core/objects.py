@@ -7,6 +7,7 @@ from kilonode.core.model.values import items
 
 Object = dict[str, Any]
 ADMISSION = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+HOOKS = (*ADMISSION, "APIService")
 
 
 class Identity(NamedTuple):

@@ -9,7 +9,6 @@ from kilonode.core.errors import ToolFailed
 from kilonode.core.model.resources import Resource, peek
 from kilonode.core.objects import images
 
-_HOOKS = (*objects.ADMISSION, "APIService")
 _TIMEOUT = "--timeout=280s"
 
 
@@ -50,7 +49,7 @@ def settle(kubectl: Callable[..., str], body: Mapping[str, Any], is_server: bool
     if annotations.get("pulumi.com/skipAwait") == "true":
         return
     asked = annotations.get("pulumi.com/waitFor")
-    if asked and (is_server or body["kind"] in (*_HOOKS, "CustomResourceDefinition")):
+    if asked and (is_server or body["kind"] in (*objects.HOOKS, "CustomResourceDefinition")):
         for condition in json.loads(asked) if asked.startswith("[") else [asked]:
             kubectl("wait", f"--for={condition}", _TIMEOUT, "--filename=-", stdin=json.dumps(body))
     elif is_server:
@@ -58,7 +57,7 @@ def settle(kubectl: Callable[..., str], body: Mapping[str, Any], is_server: bool
 
 
 def _is_hook(resource: Resource) -> bool:
-    return resource.is_kubernetes and resource.inputs["kind"] in _HOOKS
+    return resource.is_kubernetes and resource.inputs["kind"] in objects.HOOKS
 
 
 def _named_servers(hook: Resource, resources: Sequence[Resource]) -> list[Resource]:

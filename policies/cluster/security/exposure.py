@@ -63,7 +63,7 @@ def _routed(subnet: Subnet, stack: Stack) -> list[Span]:
     return [part for cidr in cidrs for part in outside(span(cidr), PRIVATE)]
 
 
-def _error(rule: SecurityRule, service: str, port: int) -> Mismatch:
+def _mismatch(rule: SecurityRule, service: str, port: int) -> Mismatch:
     return Mismatch(rule.resource, f"{service} port {port} open to the internet by {rule}", "named ranges only")
 
 
@@ -95,7 +95,7 @@ def _machines(machine: Machine, stack: Stack) -> Mismatches:
             routed = _routed(subnet, stack)
             for port, service in ports.items():
                 if rule := _opened_by(layers, inside, port, stack, routed):
-                    yield _error(rule, service, port)
+                    yield _mismatch(rule, service, port)
 
 
 def _named_ports(stack: Stack) -> Mismatches:
@@ -107,7 +107,7 @@ def _named_ports(stack: Stack) -> Mismatches:
             except Unreadable:
                 continue  # Nothing shows that this group has to do with a cluster.
             if rule and ANY_PORT not in rule.ports("destination"):
-                yield _error(rule, service, port)
+                yield _mismatch(rule, service, port)
 
 
 @as_rule(

@@ -30,9 +30,9 @@ def rendered(check: Check) -> Check:
 
     def checked(stack: Stack) -> Mismatches:
         marked, originals = stack.view(_marked_stack)
-        for error in check(marked):
-            resource = originals.get(error.resource, error.resource)
-            yield error._replace(resource=resource) if isinstance(error, Mismatch) else Unreadable(resource, str(error))
+        for seen in check(marked):
+            resource = originals.get(seen.resource, seen.resource)
+            yield seen._replace(resource=resource) if isinstance(seen, Mismatch) else Unreadable(resource, str(seen))
 
     return checked
 
