@@ -7,6 +7,8 @@ import pulumi
 import pulumi_kubernetes as kubernetes
 import pulumi_tls as tls
 
+from kilonode.core.objects import Identity
+
 from . import config, guards
 from .addons import catalog
 from .addons.addons import Addons, Join
@@ -129,13 +131,13 @@ class Cluster(Component):
 
         workers = Workers("workers", base, [join], self.child())
         on_system_pool = in_cluster.merge(pulumi.ResourceOptions(depends_on=[*workers.scale_sets]))
-        addons = Addons("addons", cluster, objects, stack.manifests, on_system_pool)
-        for team_name, team in cluster.teams.items():
-            if team.storage:
-                TeamStorage(team_name, base, addons.ours, in_cluster)
+        addons = Addons("addons", cluster, objects, stack.manifests, deployed.earlier(wanted), on_system_pool)
         workers.add_pools(addons.ours)
         made = addons.add_workloads(workers.scale_sets)
-        guards.before_deletions(deployed, wanted, [api_servers.ready, *workers.scale_sets, *made])
+        for team_name, team in cluster.teams.items():
+            if team.storage or team.read_only_storage:
+                TeamStorage(team_name, base, [made[Identity("", "Namespace", "default", team_name)]], in_cluster)
+        guards.before_deletions(deployed, wanted, [api_servers.ready, *workers.scale_sets, *made.values()])
 
         self.vnet, self.subnets = spoke.vnet, spoke.subnets
         roles: dict[str, Etcd | ApiServers | Workers] = {**etcd, "api-server": api_servers, "worker": workers}

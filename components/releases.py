@@ -65,6 +65,8 @@ RELEASES = {
     ),
 }
 DEFAULT = "1.36"
+KUEUE, JOBSET = "0.17.8", "0.12.0"
+"""The same with every release."""
 
 
 def minor(version: str) -> str:

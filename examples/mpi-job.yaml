@@ -1,4 +1,5 @@
-# Four GPU pods that start together, and an mpirun from the first of them over SSH. docs/researchers/jobs.md has the steps.
+# Four GPU pods that start together, and an mpirun from the first of them over SSH, which starts again when a node
+# fails. docs/researchers/jobs.md has the steps.
 apiVersion: scheduling.x-k8s.io/v1alpha1
 kind: PodGroup
 metadata: {name: train}
@@ -20,8 +21,10 @@ spec:
   completionMode: Indexed
   completions: 4
   parallelism: 4
-  # MPI cannot go on without a rank, and the other pods only serve SSH: the first pod's end is the job's.
+  # The other pods only serve SSH, so the first pod's end is the job's. A pod that is evicted is replaced.
   backoffLimit: 0
+  podFailurePolicy:
+    rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]
   successPolicy:
     rules: [{succeededIndexes: "0"}]
   template:
@@ -33,7 +36,6 @@ spec:
       subdomain: train
       restartPolicy: Never
       automountServiceAccountToken: false
-      tolerations: [{key: nvidia.com/gpu, operator: Exists}]
       containers:
         - name: rank
           # Yours, with Open MPI, OpenSSH's client and server, and your program.
@@ -44,19 +46,34 @@ spec:
               install -D -m 600 /keys/key /root/.ssh/id
               install -m 600 /keys/key.pub /root/.ssh/authorized_keys
               printf 'IdentityFile /root/.ssh/id\nUserKnownHostsFile /root/.ssh/hosts\nPort 2222\n' >/root/.ssh/config
+              printf 'ConnectTimeout 5\nServerAliveInterval 15\n' >>/root/.ssh/config
               # The job's one key is each pod's host key too.
               { printf '* '; cat /keys/key.pub; } >/root/.ssh/hosts
               mkdir -p /run/sshd
+              cat /proc/sys/kernel/random/uuid >/run/life
               sshd=(/usr/sbin/sshd -p 2222 -h /root/.ssh/id -o PasswordAuthentication=no)
               [[ $JOB_COMPLETION_INDEX == 0 ]] || exec "${sshd[@]}" -D -e
               "${sshd[@]}"
 
-              for ((rank = 0; rank < RANKS; rank++)); do
-                until ssh -o ConnectTimeout=5 "train-$rank.train" true; do sleep 2; done
-                echo "train-$rank.train slots=1"
-              done >/tmp/hosts
-              # Open MPI would otherwise cut each name at its dot.
-              exec mpirun --allow-run-as-root --mca orte_keep_fqdn_hostnames true --hostfile /tmp/hosts "$@"
+              # bash ignores SIGTERM as a container's first process, and takes a trap only between commands.
+              trap 'exit 143' TERM
+              hosts=$(seq --format='train-%g.train' 0 $((RANKS - 1)))
+              printf '%s slots=1\n' $hosts >/tmp/hosts
+              lives() { for host in $hosts; do ssh -n "$host" cat /run/life || return; done; }
+              # A rank that SSH starts has none of the container's environment.
+              passed=$(printf ' -x %s' PATH ${LD_LIBRARY_PATH+LD_LIBRARY_PATH} ${!NCCL_@})
+              while true; do
+                until before=$(lives); do sleep 2; done
+                # Open MPI would otherwise cut each name at its dot.
+                mpirun --allow-run-as-root --mca orte_keep_fqdn_hostnames true --hostfile /tmp/hosts $passed "$@" &
+                wait $! && exit 0
+                # A failed GPU crashes its rank before repair evicts the pod. If no pod goes, the program is at fault.
+                for ((tries = 12; tries; tries--)); do
+                  [[ $(lives) == "$before" ]] || continue 2
+                  sleep 5
+                done
+                exit 1
+              done
             - launch
             # What each rank runs.
             - hostname

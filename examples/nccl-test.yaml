@@ -60,7 +60,6 @@ spec:
       restartPolicy: Never
       automountServiceAccountToken: false
       nodeSelector: {kilonode/fabric: h100-0}
-      tolerations: [{key: nvidia.com/gpu, operator: Exists}]
       containers:
         - name: rank
           # Any image with PyTorch and libibverbs.

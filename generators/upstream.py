@@ -4,9 +4,10 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from kilonode.components import releases
 from kilonode.core import cache
 from kilonode.offline import conda, engine
 from kilonode.rehearsal.sandbox import host
@@ -17,7 +18,7 @@ ETCD = "v3.6.17"
 CONTAINERD = "v2.3.4"
 CLOUD_CONTROLLER = "v1.35.8"
 METRICS_SERVER = "v0.8.1"
-KUEUE = "v0.17.8"
+KUEUE, JOBSET = f"v{releases.KUEUE}", f"v{releases.JOBSET}"
 PULUMI = "v3.277.0"
 PROVIDER = "v4.0.0-20260115033456-f47bc2d6f199"
 PROVIDER_SDK = "v4.29.0"
@@ -113,12 +114,17 @@ def metrics_server() -> Path:
     return build("sigs.k8s.io/metrics-server", METRICS_SERVER, {"metrics-server": "cmd/metrics-server"})
 
 
-def kueue() -> Path:
-    return build("sigs.k8s.io/kueue", KUEUE, {"kueue": "cmd/kueue"})
+def queues(*others: Path) -> Path:
+    """A folder for `--binaries`, with Kueue, JobSet and their charts, and the programs of other such folders."""
+    kueue = build("sigs.k8s.io/kueue", KUEUE, {"kueue": "cmd/kueue"}) / "kueue"
+    jobset = build("sigs.k8s.io/jobset", JOBSET, {"jobset": "."}) / "jobset"
+    programs = [kueue, jobset, *(program for folder in others for program in folder.iterdir())]
+    charts = {"kueue": ("sigs.k8s.io/kueue", KUEUE), "jobset": ("sigs.k8s.io/jobset", JOBSET)}
+    return together(programs, {f"{name}-chart": (*module, f"charts/{name}") for name, module in charts.items()})
 
 
-def kueue_source() -> Path:
-    return Path(json.loads(go(Path("/"), "mod", "download", "-json", f"sigs.k8s.io/kueue@{KUEUE}"))["Dir"])
+def source(module: str, version: str) -> Path:
+    return Path(json.loads(go(Path("/"), "mod", "download", "-json", f"{module}@{version}"))["Dir"])
 
 
 def pulumi() -> Path:
@@ -142,15 +148,24 @@ def binaries(minor: str) -> Path:
     return together([program for folder in (kubernetes(minor), *etcd(), containerd()) for program in folder.iterdir()])
 
 
-def together(programs: Sequence[Path]) -> Path:
+def together(programs: Sequence[Path], folders: Mapping[str, tuple[str, str, str]] = {}) -> Path:
+    """Each of `folders` is a module, its version, and a path in it."""
+
     def fill(folder: Path) -> None:
         for program in programs:
             os.link(program.resolve(), folder / program.name)
+        for name, (module, version, path) in folders.items():
+            shutil.copytree(source(module, version) / path, folder / name)
 
     return cache.folder(f"go/together-{cache.digest(sorted(map(bytes, programs)))}", fill)
 
 
 if __name__ == "__main__":
     print(f"Building the programs for {sys.argv[1]}, unless they are in the cache", file=sys.stderr)
-    single = {"pulumi": pulumi, "cloud-controller": cloud_controller, "metrics-server": metrics_server}
+    single: dict[str, Callable[[], Path]] = {
+        "pulumi": pulumi,
+        "cloud-controller": cloud_controller,
+        "metrics-server": metrics_server,
+    }
+    single["queues"] = queues
     print(single[sys.argv[1]]() if sys.argv[1] in single else binaries(sys.argv[1]))

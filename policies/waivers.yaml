@@ -13,6 +13,7 @@
 
 # The large samples.
 - {rule: alerts-delivered, resource: "*", stack: h100-2000, reason: A sample knows nobody to tell.}
+- {rule: alerts-delivered, resource: "*", stack: lab, reason: A sample knows nobody to tell.}
 - {rule: alerts-delivered, resource: "*", stack: nodes-2500, reason: A sample knows nobody to tell.}
 - {rule: alerts-delivered, resource: "*", stack: nodes-7500, reason: A sample knows nobody to tell.}
 - rule: daemonset-api-access

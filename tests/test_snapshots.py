@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 FOLDER = Path(__file__).with_name("snapshots")
-STACKS = ("dev", "h100-2000", "hub", "nodes-2500", "nodes-7500")
+STACKS = ("dev", "h100-2000", "hub", "lab", "nodes-2500", "nodes-7500")
 UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pulumi
 
-from kilonode.core.objects import Object
+from kilonode.core.objects import Identity, Object
 
 from ..config.cluster import Cluster
 from ..engine.component import Component
@@ -21,7 +21,7 @@ class Join(Component):
         for number, (token_id, secret) in tokens.items():
             token = catalog.bootstrap_token(pulumi.Output.concat("bootstrap-token-", token_id), token_id, secret)
             resources.register(f"kube-system/bootstrap-token-{number}", token, self, opts.depends_on)
-        resources.Objects(cluster, catalog.join_objects(cluster), [], self, opts.depends_on)
+        resources.Objects(cluster, catalog.join_objects(cluster), [], self, opts.depends_on, resources.Earlier())
         self.register_outputs({})
 
 
@@ -29,7 +29,13 @@ class Addons(Component):
     """Our add-ons need only the system pool. The user's may need any, so `add_workloads` follows the pools."""
 
     def __init__(
-        self, name: str, cluster: Cluster, objects: list[Object], manifests: list[Object], opts: pulumi.ResourceOptions
+        self,
+        name: str,
+        cluster: Cluster,
+        objects: list[Object],
+        manifests: list[Object],
+        earlier: resources.Earlier,
+        opts: pulumi.ResourceOptions,
     ) -> None:
         """`manifests` are those of the objects that come from the user's files."""
         super().__init__(name, opts)
@@ -38,10 +44,10 @@ class Addons(Component):
                 "the system pool has no room for metrics-server, so `kubectl top` will not work: "
                 "raise cluster.pools.system.max"
             )
-        self._objects = resources.Objects(cluster, objects, manifests, self, opts.depends_on)
+        self._objects = resources.Objects(cluster, objects, manifests, self, opts.depends_on, earlier)
         self.ours = self._objects.before_pools
 
-    def add_workloads(self, pools: Sequence[pulumi.Resource]) -> list[pulumi.Resource]:
+    def add_workloads(self, pools: Sequence[pulumi.Resource]) -> dict[Identity, pulumi.Resource]:
         """Returns every object."""
         made = self._objects.finish(pools)
         self.register_outputs({})

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 
 from kilonode.core.manifests import read
-from kilonode.core.names import CONTROLLERS, FABRIC_LABEL, GPU_LABEL, HARMLESS_XIDS
+from kilonode.core.names import CONTROLLERS, FABRIC_LABEL, GPU_LABEL, HARMLESS_XIDS, REVISION_LABEL
 from kilonode.core.objects import Identity, Object, at, identity, images, pod_of
 
 from ..addresses import AddressPlan
@@ -45,7 +45,8 @@ def addon_objects(
 
 def agent_images(cluster: Cluster, gpus: bool, infiniband: bool = False) -> list[str]:
     """What our DaemonSets run on a node. Baked in, they spare thousands of nodes a pull from one address."""
-    optional = {"flannel": cluster.pod_network == "flannel", "device-plugin": gpus, "rdma-plugin": infiniband}
+    optional = {"flannel": cluster.pod_network == "flannel", "rdma-plugin": infiniband}
+    optional |= {"device-plugin": gpus, "dcgm-exporter": gpus}
     files = ["node-exporter.yaml", *(f"{name}.yaml" for name in optional if optional[name])]
     return sorted({*images([document.body for file in files for document in read(FILES / file)])})
 
@@ -55,7 +56,7 @@ def _ours(
 ) -> Iterator[Object]:
     placement = on_system_pool(cluster)
     yield from render("namespaces.yaml")
-    yield from teams.objects(cluster)
+    yield from teams.objects(cluster, manifests)
     yield from render("flow-schema.yaml", agents=_agents(manifests))
     yield from render(
         "coredns.yaml",
@@ -72,6 +73,8 @@ def _ours(
         yield from render("flannel.yaml", network=json.dumps(network), cni=text("flannel-cni.json"), queue=str(queue))
     if any(pool.size.gpus for pool in cluster.pools.values()):
         yield from _gpu_plugins(cluster, older_workers)
+        if not any("dcgm-exporter" in image for body in manifests for image in images(body)):
+            yield from render("dcgm-exporter.yaml", gpu_label=GPU_LABEL, revision_label=REVISION_LABEL)
     yield from _rdma_plugin(cluster)
     yield from render("node-exporter.yaml")
     yield from monitoring.prometheus(cluster, plan, placement, cluster_name)

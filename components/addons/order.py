@@ -11,7 +11,7 @@ from kilonode.core.objects import ADMISSION, HOOKS, Identity, Object, at, identi
 from ..config.checks import webhooks
 from ..config.cluster import Cluster
 from ..config.manifests import helm_hooks
-from . import alerting, placement
+from . import alerting, charts, placement
 from .objects import annotated
 
 _SKIP_AWAIT, _WAIT_FOR = "pulumi.com/skipAwait", "pulumi.com/waitFor"
@@ -35,16 +35,27 @@ class _Stage(IntEnum):
     HOOKS = auto()
     HELPERS = auto()
     """What a server may need in order to start, such as its certificate. These three stages overlap."""
+    JOBSET = auto()
+    KUEUE = auto()
+    """It queues only the kinds of job that it has found served."""
     OPERATORS = auto()
     """They outlive their objects, whose finalizers they remove."""
     CLUSTER_WIDE = auto()
+    QUEUES = auto()
+    """Those that shrink come a stage earlier, so that no node is promised to two teams for a moment."""
+    TEAMS = auto()
+    """A team's namespace is deleted before its queue, which Kueue keeps for as long as a job uses it."""
+    TEAM_SETTINGS = auto()
     NAMESPACED = auto()
     JOBS = auto()
     UNSERVED_HOOKS = auto()
     """Nothing tells when their servers run, so they come too late to refuse anything."""
 
 
-_POLICIES = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
+_POLICIES = [f"{verb}AdmissionPolicy{part}" for verb in ("Mutating", "Validating") for part in ("", "Binding")]
+_KUEUE = "kueue.x-k8s.io"
+_OF_KUEUE = {"ResourceFlavor": _Stage.CLUSTER_WIDE, "Cohort": _Stage.QUEUES, "ClusterQueue": _Stage.QUEUES}
+_CHARTS = {charts.JOBSET: _Stage.JOBSET, charts.KUEUE: _Stage.KUEUE}
 _LASTING = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _JOBS = ("Job", "CronJob", "Pod")
 _BY_KIND = {
@@ -73,9 +84,11 @@ class Step(NamedTuple):
     after_pools: bool
 
 
-def steps(cluster: Cluster, objects: list[Object], theirs: Collection[Identity] = ()) -> Iterator[Step]:
-    """Each comes after those that it names. `theirs` are the user's objects."""
-    reading = _Reading(cluster, objects, theirs)
+def steps(
+    cluster: Cluster, objects: list[Object], theirs: Collection[Identity] = (), shrinking: Collection[Identity] = ()
+) -> Iterator[Step]:
+    """Each comes after those that it names. `theirs` are the user's objects, and `shrinking` are queues."""
+    reading = _Reading(cluster, objects, theirs, shrinking)
     gate: list[Identity] = []
     overlapping: list[Identity] = []
     for stage, members in groupby(sorted(objects, key=reading.stage), reading.stage):
@@ -85,11 +98,11 @@ def steps(cluster: Cluster, objects: list[Object], theirs: Collection[Identity] 
         passed = []
         for body in members:
             own = (found := identity(body)) not in theirs
-            after = gate + reading.needs(body, stage) if overlaps else gate
+            after = gate + reading.needs(body, stage) if overlaps else _of_its_team(found, stage) or gate
             late = stage > _Stage.BASE
             yield Step(reading.completed(body, stage), after, own and not late, late and not own)
             # What the user awaits may need something later. And no one waits for `kubectl top`.
-            if stage < _Stage.BASE or (not late if own else found in reading.servers or not _asks_to_wait(body)):
+            if stage < _Stage.BASE or (not overlaps if own else found in reading.servers or not _asks_to_wait(body)):
                 passed.append(found)
         if overlaps:
             overlapping += passed
@@ -97,11 +110,19 @@ def steps(cluster: Cluster, objects: list[Object], theirs: Collection[Identity] 
             gate = passed or gate
 
 
+def _of_its_team(found: Identity, stage: _Stage) -> list[Identity]:
+    if stage == _Stage.TEAMS:
+        return [Identity(_KUEUE, "ClusterQueue", "default", found.name)]
+    return [Identity("", "Namespace", "default", found.namespace)] if stage == _Stage.TEAM_SETTINGS else []
+
+
 class _Reading:
     """The parts that the objects play for each other."""
 
-    def __init__(self, cluster: Cluster, objects: list[Object], theirs: Collection[Identity]) -> None:
-        self._cluster, self._theirs = cluster, theirs
+    def __init__(
+        self, cluster: Cluster, objects: list[Object], theirs: Collection[Identity], shrinking: Collection[Identity]
+    ) -> None:
+        self._cluster, self._theirs, self._shrinking = cluster, theirs, shrinking
         self._scopes = {
             (str(spec.get("group")), str(at(spec, "names").get("kind"))): spec.get("scope")
             for spec in (at(body, "spec") for body in objects if body["kind"] == "CustomResourceDefinition")
@@ -123,13 +144,32 @@ class _Reading:
                     self._served[hook], self._groups[hook] = [*map(identity, found)], groups
                     self.servers.update(self._served[hook])
         self._homes = {server.namespace for server in self.servers if server in theirs}
+        self._teams = cluster.teams.keys() - self._homes
 
     def _can_await(self, server: Object) -> bool:
         declines = at(server, "metadata", "annotations").get(_SKIP_AWAIT) == "true"
         return server["kind"] in _AWAITED - {"DaemonSet"} and not declines and webhooks.reachable(self._cluster, server)
 
     def stage(self, body: Object) -> _Stage:
+        """A team's jobs come after its queue, or they would not be counted."""
         group, kind, namespace, name = found = identity(body)
+        stage = self._stage_by_kind(body)
+        if (group, kind) == ("", "Namespace") and name in self._teams:
+            return _Stage.TEAMS
+        if group == _KUEUE and kind in _OF_KUEUE:
+            return _Stage.CLUSTER_WIDE if found in self._shrinking else _OF_KUEUE[kind]
+        if namespace not in self._teams:
+            return stage
+        if kind in (*_LASTING, "DaemonSet"):
+            return _Stage.JOBS
+        return _Stage.TEAM_SETTINGS if stage < _Stage.NAMESPACED or kind == "LocalQueue" else stage
+
+    def _stage_by_kind(self, body: Object) -> _Stage:
+        group, kind, namespace, name = found = identity(body)
+        if found in _CHARTS:
+            return _CHARTS[found]
+        if kind == "DeploymentPatch":
+            return _Stage.OPERATORS
         if found in self.servers:
             return _Stage.SERVERS
         if found == alerting.CHECK:

@@ -32,7 +32,7 @@ def pools(cluster: Cluster, body: Object) -> list[str]:
 
 
 def with_a_pool(cluster: Cluster, body: Object) -> Object:
-    """Lets a workload that no pool takes onto the system pool. A team's pods have a toleration of their own."""
+    """Lets a workload that no pool takes onto the system pool. A team's pods may not go there."""
     if not (pod := pod_of(body)) or identity(body).namespace in cluster.teams or pools(cluster, body):
         return body
     pod = pod | {"tolerations": items(pod, "tolerations") + _system_tolerations(cluster)}
@@ -43,6 +43,8 @@ def free_system_slots(cluster: Cluster, objects: list[Object]) -> int:
     """The pods that the system pool can still take at its maximum, beside the workloads that run nowhere else."""
     nodes, taken = cluster.pools[SYSTEM].max, 0
     for body in objects:
+        if identity(body).group == "helm.sh":
+            taken += sum(at(part).get("replicas", 0) for part in at(body, "spec", "values").values())
         if identity(body).group != "apps" or SYSTEM not in (places := pools(cluster, body)):
             continue
         if body["kind"] == "DaemonSet":

@@ -9,11 +9,12 @@ from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_
 
 from kilonode.core.azure.sizes import API_SERVER_GIB_PER_NODE, Size
 from kilonode.core.names import GPU_LABEL, POOL_LABEL, SYSTEM
-from kilonode.core.refusals.objects import TEAM_LABEL
+from kilonode.core.shares import Nodes, Shares
 
 from .. import releases
 from .alerts import Alerts
 from .errors import Location, key_path
+from .file_systems import FileSystem, FileSystemName
 from .network import PRIVATE, Address, Egress, ExistingHub
 from .people import Login, Team, TeamName
 from .pool import GPU_TAINT, SPOT_TAINT, SYSTEM_TAINT, Placed, Pool, Taint
@@ -200,7 +201,8 @@ class Cluster(Section):
         description="Worker pools. `system` always exists, by default with {min} of {vmSize}.".format_map(_SYSTEM_POOL),
     )
     login: Login | None = Field(default=None, description="Lets people sign in with Entra ID or another OIDC issuer.")
-    teams: dict[TeamName, Team] = Field(default={}, description="Each is a namespace, its groups and its pools.")
+    teams: dict[TeamName, Team] = Field(default={}, description="Each is a namespace, its groups and its share.")
+    file_systems: dict[FileSystemName, FileSystem] = Field(default={}, description="NFS exports for teams to mount.")
     manifests: list[str] = Field(default=[], description="Files and folders of further Kubernetes objects.")
     _circumstances: Circumstances = PrivateAttr(default=Circumstances())
 
@@ -259,6 +261,11 @@ class Cluster(Section):
         return "coscheduling" if self.release.coscheduling else "native"
 
     @property
+    def mutating_policies(self) -> Literal["v1beta1", "v1"]:
+        """The version of MutatingAdmissionPolicy. The beta is served only on request."""
+        return "v1beta1" if self.minor in ("1.34", "1.35") else "v1"
+
+    @property
     def size(self) -> int:
         """The sum of the pools' maxima."""
         return sum(pool.max for pool in self.pools.values())
@@ -280,22 +287,30 @@ class Cluster(Section):
         """By name. `zones` are those of the cluster in its region."""
         return {f"{pool}-{index}": placed for index, placed in self.pools[pool].scale_sets(zones).items()}
 
-    def team_of(self, pool: str) -> str | None:
-        return min((name for name, team in self.teams.items() if pool in team.pools), default=None)
+    def flavors(self, name: str) -> Nodes:
+        """A pool's fabrics, or else the pool itself, each with the nodes that queues may fill."""
+        pool = self.pools[name]
+        sizes = {own: each.max for own, each in self.scale_sets(name).items()} if pool.infiniband else {name: pool.max}
+        return {flavor: max(nodes - pool.spares, 0) for flavor, nodes in sizes.items()}
+
+    def shares(self) -> Shares:
+        room = {name: self.flavors(name) for name in sorted(self.pools) if name != SYSTEM}
+        asked = {
+            name: {flavor: nodes for pool in team.pools for flavor, nodes in room[pool].items()} | team.nodes
+            for name, team in sorted(self.teams.items())
+        }
+        return Shares.place(room, asked)
 
     def node_labels(self, name: str) -> dict[str, str]:
         pool = self.pools[name]
         ours = {POOL_LABEL: name} | ({GPU_LABEL: "nvidia"} if pool.size.gpus else {})
-        ours |= {TEAM_LABEL: team} if (team := self.team_of(name)) else {}
         return pool.labels | ours | ({SPOT_TAINT.key: SPOT_TAINT.value} if pool.spot else {})
 
     def node_taints(self, name: str) -> list[Taint]:
-        """A pool's own taints, and ours that keep other pods off the system pool, GPUs, spot VMs and a team's nodes."""
+        """A pool's own taints, and ours that keep other pods off the system pool, GPUs and spot VMs."""
         pool = self.pools[name]
         needed = {SYSTEM_TAINT: name == SYSTEM, GPU_TAINT: pool.size.gpus, SPOT_TAINT: pool.spot}
         ours = [taint for taint in needed if needed[taint]]
-        if team := self.team_of(name):
-            ours.append(Taint(key=TEAM_LABEL, value=team, effect="NoSchedule"))
         return list({taint.key: taint for taint in ours + pool.taints}.values())
 
     def pods_per_node(self, name: str) -> int:
@@ -307,6 +322,7 @@ class Cluster(Section):
         return 1 + self.pods_per_node(name) if self.pod_network == "native" else 1
 
     def max_pods(self, name: str) -> int:
-        """The kubelet counts pods on the host network too: node-exporter, and any device plugins and Flannel."""
+        """The kubelet counts pods on the host network too: the exporters, and any device plugins and Flannel."""
         pool = self.pools[name]
-        return self.pods_per_node(name) + 1 + bool(pool.size.gpus) + pool.infiniband + (self.pod_network == "flannel")
+        for_gpus = 2 if pool.size.gpus else 0
+        return self.pods_per_node(name) + 1 + for_gpus + pool.infiniband + (self.pod_network == "flannel")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kilonode.core import manifests
-from kilonode.core.objects import Identity, Object, at, identity
+from kilonode.core.objects import Identity, Object, at, drop_stray_namespaces, identity
 
 # `kubectl get -o yaml` prints these fields, and an API server refuses them on a new object.
 _SET_BY_SERVER = {"creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"}
@@ -24,9 +24,10 @@ def load(paths: list[str]) -> tuple[list[Object], list[str]]:
     objects: list[Object] = []
     errors: list[str] = []
     places: dict[Identity, str] = {}
-    for index, path in enumerate(paths):
+    read = [_documents(path) for path in paths]
+    drop_stray_namespaces([document.body for documents, _ in read for document in documents])
+    for index, (documents, unreadable) in enumerate(read):
         key = f"cluster.manifests[{index}]"
-        documents, unreadable = _documents(path)
         errors += [f"{key}: {error}" for error in unreadable]
         for document in documents:
             place = f"{document.file}:{document.line}"

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, model_validator
 
-from .values import Line, Section, matching, resource_id
+from .values import Count, Line, Section, matching, resource_id
 
 PREFIX = "oidc:"
 """Before each user and group of `login`, so that no issuer can name `system:masters` or a service of ours."""
 
 _GUID = re.compile(r"(?ai)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
-_OURS = re.compile("default|kube-.*|kilonode-system|node-agents")
+_OURS = re.compile("default|kube-.*|(kilonode|kueue|jobset)-system|node-agents")
 
 
 def is_guid(text: str) -> bool:
@@ -89,8 +89,13 @@ class Login(Section):
 
 class Team(Section):
     groups: list[_Group] = Field(default=[], description="The groups of `login` that work in the team's namespace.")
-    pools: list[str] = Field(default=[], description="The pools that are its own. Others can only borrow from them.")
-    storage: list[_Container] = Field(default=[], description="The ids of blob containers that its pods may use.")
+    nodes: dict[str, Annotated[Count, Field(ge=0)]] = Field(
+        default={}, description="Its share: a number of nodes for each pool, or for a fabric such as `h100-0`."
+    )
+    pools: list[str] = Field(default=[], description="The pools that are wholly its share, less their `spares`.")
+    file_systems: list[str] = Field(default=[], description="Those of `fileSystems` that it gets, each as a claim.")
+    storage: list[_Container] = Field(default=[], description="The ids of blob containers that its pods may write.")
+    read_only_storage: list[_Container] = Field(default=[], description="The ids of those that they may only read.")
 
     @model_validator(mode="before")
     @classmethod

@@ -115,6 +115,11 @@ class Pool(Section):
             "Without it they follow from `max`, `nodesPerFabric` and `zones`.",
         )
     )
+    spares: Count = Field(
+        default=0,
+        ge=0,
+        description="Nodes of each fabric, or of a pool without fabrics, that teams' queues leave free for restarts.",
+    )
     spot: bool = Field(default=False, description="Spot VMs, which Azure may evict. Fixed for a pool's life.")
     capacity_reservation_group: Annotated[str, resource_id("Microsoft.Compute/capacityReservationGroups")] | None = (
         Field(default=None, description="The id of a group that holds capacity for it. Fixed for a pool's life.")

@@ -14,7 +14,7 @@ from kilonode.core.objects import Identity, identity
 
 from ..addresses import AddressPlan
 from . import manifests, typed
-from .checks import alert_rules, capacity, ranges, tags, teams, webhooks
+from .checks import alert_rules, capacity, ranges, shares, tags, teams, webhooks
 from .cluster import Circumstances, Cluster
 from .errors import ConfigError, Location, parse
 from .network import Hub, Network
@@ -102,7 +102,7 @@ def load(
         errors += tags.errors(own_tags, cluster)
         objects, unreadable = manifests.load(cluster.manifests)
         errors += [*unreadable, *_unserved(cluster, objects), *alert_rules.load(cluster.alerts.rules)[1]]
-        errors += webhooks.errors(cluster, objects)
+        errors += [*webhooks.errors(cluster, objects), *shares.errors(cluster, objects)]
         is_short = any(ranges.errors(name, network, cluster))
         cluster = cluster.under(Circumstances([*secure], is_short, _DEVICE_PLUGIN in map(identity, objects)))
     errors += (misfits := list(ranges.errors(name, network, cluster)))

@@ -110,7 +110,9 @@ def before_deletions(deployed: Deployed, wanted: Wanted, steps: Sequence[pulumi.
 
 
 def warn(deployed: Deployed, cluster: config.Cluster) -> None:
-    """Of what only the running cluster knows to be harmful or not."""
+    """Of what may be harmful or not."""
     version = deployed.version()
+    if not cluster.teams and any(pool.spares for pool in cluster.pools.values()):
+        pulumi.log.warn("spares hold nodes back only from the teams' queues, and this cluster has no teams")
     if version and cluster.gangs == "native" and releases.release(version).coscheduling:
         pulumi.log.warn(_NEW_GANGS.format(releases.minor(cluster.release.kubernetes)))

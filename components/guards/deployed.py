@@ -18,8 +18,12 @@ from kilonode.core.refusals.etcd import Etcd, Member
 from kilonode.core.refusals.networks import Network, Peering, Prefix, Subnet
 from kilonode.core.refusals.objects import Holder
 from kilonode.core.refusals.pools import Pool, ScaleSet
+from kilonode.core.refusals.shares import Chart, Placement
+from kilonode.core.shares import Shares
 
 from .. import config
+from ..addons import charts, queues
+from ..addons.resources import Earlier
 from ..engine import capacity, retries, state
 from . import migration
 from .wanted import OlderWorkers, Wanted, object_key
@@ -84,7 +88,22 @@ class Deployed:
                 found[key] = replace(
                     holder, digests=record["digests"].get(key) or _digests(body, wanted.objects.get(key))
                 )
+        if shares := Shares.among(objects.values()):
+            found["shares"] = Placement(shares)
+        for name in self._children("Addons", "Release").keys() & {
+            charts.KUEUE.resource_name,
+            charts.JOBSET.resource_name,
+        }:
+            found["chart", name] = Chart(name.partition("/")[2])
         return found | {"rights": Rights.of(objects.values())}
+
+    def earlier(self, wanted: Wanted) -> Earlier:
+        objects = self._objects()
+        kept = {key: wanted.objects[key] for key in objects.keys() & wanted.objects.keys()}
+        return Earlier(
+            shrinking={identity(body) for key, body in kept.items() if queues.shrinks(objects[key], body)},
+            names={identity(kept[key]): name for key, name in self._former_names.items() if key in kept},
+        )
 
     def older_workers(self, cluster: config.Cluster) -> OlderWorkers:
         """After this update. Whoever turns verification on has seen that no worker signs its own certificate."""
@@ -173,18 +192,34 @@ class Deployed:
             yield "gateway", WaysIn.of_peering(bool(own.get("useRemoteGateways")))
 
     def _objects(self) -> dict[str, Object]:
+        found = {object_key(key.parent, identity(body), name): body for key, name, body in self._saved_objects}
+        for key, name in self._former_names.items():
+            found[key] = found.pop(f"{key.rpartition(' ')[0]} {name.removeprefix(self.prefix)}")
+        return found
+
+    @cached_property
+    def _saved_objects(self) -> list[tuple[state.Key, str, Object]]:
+        """Each with its Pulumi name, less the prefix."""
         records = (outputs for key, outputs in state.saved().items() if key.kind == "Cluster")
         others = tuple({str(record.get("prefix") or "") for record in records} - {"", self.prefix})
-        found = {}
+        found = []
         for key, body in state.saved().items():
             if key.parent not in ("Join", "Addons") or not (body.get("kind") and at(body, "metadata.name")):
                 continue
-            name, live = key.name.removeprefix(self.prefix), identity(body)
+            name = key.name.removeprefix(self.prefix)
             # Its Pulumi name has the namespace that its file gave, which the API server drops if its kind has none.
             had_namespace = not at(body, "metadata.namespace") and "/" in name and not key.name.startswith(others)
-            if key.name.startswith(self.prefix) and (name == live.resource_name or had_namespace):
-                found[object_key(key.parent, live, name)] = body
+            if key.name.startswith(self.prefix) and (name == identity(body).resource_name or had_namespace):
+                found.append((key, name, body))
         return found
+
+    @cached_property
+    def _former_names(self) -> dict[str, str]:
+        """The Pulumi names that have such a namespace, by the keys of their objects. One object gets one resource."""
+        names: dict[str, list[str]] = defaultdict(list)
+        for key, _, body in self._saved_objects:
+            names[object_key(key.parent, identity(body), identity(body).resource_name)].append(key.name)
+        return {key: own[0] for key, own in names.items() if self.prefix + key.rpartition(" ")[2] not in own}
 
     def _children(self, parent: str, kind: str) -> dict[str, state.Outputs]:
         found = state.children(parent, kind)

@@ -11,9 +11,11 @@ from kilonode.core.refusals.access import GUARDED, Kubelets, Rights, Sources, Wa
 from kilonode.core.refusals.api_servers import ApiServers, Version
 from kilonode.core.refusals.networks import Network, Peering, Prefix, Subnet
 from kilonode.core.refusals.objects import Holder
+from kilonode.core.refusals.shares import Chart, Placement
+from kilonode.core.shares import Shares
 
 from .. import config
-from ..addons import catalog
+from ..addons import catalog, charts
 from ..addresses import AddressPlan, gateway_subnet
 from ..boot import api_server, worker
 from ..boot import etcd as member
@@ -74,6 +76,10 @@ class Wanted:
         found |= {"version": Version(self.cluster.release.kubernetes), "api-servers": self.api_servers}
         found |= {"login": self.logins, "rights": Rights.of(self.objects.values())}
         found["kubelets"] = Kubelets(self.cluster.api_servers.verify_kubelets, self._has_unsigned_pool)
+        if shares := Shares.among(self.addons):
+            found["shares"] = Placement(shares)
+        for chart in {charts.KUEUE, charts.JOBSET} & {*map(identity, self.addons)}:
+            found["chart", chart.resource_name] = Chart(chart.name)
         return {**found, **self.etcd, **self.pools, **self.holders}
 
     def record(self, workers: OlderWorkers) -> dict[str, Any]:

@@ -7,13 +7,13 @@ from kilonode.core import names
 from kilonode.core.names import FABRIC_LABEL, SYSTEM
 
 from .. import config, machines
+from ..allocatable import allocatable
 from ..boot import contract
 from ..boot import worker as boot
 from ..engine import capacity
 from ..engine.component import Component, named
 from ..foundation import Foundation
 from ..identity import Identity
-from .allocatable import allocatable
 
 
 class Workers(Component):

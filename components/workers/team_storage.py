@@ -28,9 +28,15 @@ class TeamStorage(Component):
             audiences=["api://AzureADTokenExchange"],
             opts=self.child(),
         )
-        for lowered, container in {each.lower(): each for each in base.cluster.teams[team].storage}.items():
-            account, _, _, _, own = lowered.split("/")[-5:]
-            self.identity.grant(Role.STORAGE_BLOB_DATA_CONTRIBUTOR, container, suffix=f".{account}.{own}")
+        settings = base.cluster.teams[team]
+        roles = {
+            Role.STORAGE_BLOB_DATA_CONTRIBUTOR: settings.storage,
+            Role.STORAGE_BLOB_DATA_READER: settings.read_only_storage,
+        }
+        for role, containers in roles.items():
+            for lowered, container in {each.lower(): each for each in containers}.items():
+                account, _, _, _, own = lowered.split("/")[-5:]
+                self.identity.grant(role, container, suffix=f".{account}.{own}")
         login = {"client": self.identity.resource.client_id, "tenant": base.site.tenant}
         for body in render("team-storage.yaml", team=team, account=_ACCOUNT, **login):
             resources.register(f"{team}/{_ACCOUNT}", body, self, after)

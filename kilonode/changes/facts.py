@@ -18,7 +18,9 @@ from kilonode.core.refusals.keys import Keys
 from kilonode.core.refusals.networks import Network, Subnet
 from kilonode.core.refusals.objects import Holder
 from kilonode.core.refusals.pools import Pool, ScaleSet
+from kilonode.core.refusals.shares import Placement
 from kilonode.core.report import Resource
+from kilonode.core.shares import Shares
 
 Secrets = Mapping[str, str]
 """The value of each secret of a vault, by its id."""
@@ -30,7 +32,7 @@ _MEMBER_FILE = "/etc/kilonode/etcd.env"
 
 def of(update: Update, secrets: tuple[Secrets, Secrets]) -> tuple[Facts, Facts]:
     pairs = [pair for step in update.steps for pair in _of_step(step)]
-    pairs += [*_etcd(update), *_api_servers(update), *_keys(*secrets), *_pools(update), *_rights(update)]
+    pairs += [*_etcd(update), *_api_servers(update), *_keys(*secrets), *_pools(update), *_of_clusters(update)]
     before: dict[Hashable, Fact] = {index: old for index, (old, _) in enumerate(pairs)}
     return before, {index: new for index, (_, new) in enumerate(pairs) if new}
 
@@ -151,7 +153,7 @@ def _scale_set(machine: Machine) -> ScaleSet:
     return ScaleSet.of(machine.resource.inputs, bounds, vms=bounds[0])
 
 
-def _rights(update: Update) -> Pairs:
+def _of_clusters(update: Update) -> Pairs:
     by_provider: dict[str, list[Step]] = defaultdict(list)
     for step in update.all:
         if step.resource.type.startswith("kubernetes:"):
@@ -159,6 +161,9 @@ def _rights(update: Update) -> Pairs:
     for steps in by_provider.values():
         before, after = [step.old for step in steps], [step.new for step in steps]
         yield Rights.of(each.inputs for each in before if each), Rights.of(each.inputs for each in after if each)
+        old, new = (Shares.among(each.inputs for each in side if each) for side in (before, after))
+        if old and new:
+            yield Placement(old), Placement(new)
 
 
 def unread(step: Step, update: Update) -> Iterator[str]:

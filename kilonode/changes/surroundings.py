@@ -12,6 +12,7 @@ from kilonode.core.model.text import script_settings
 from kilonode.core.model.values import at, items
 from kilonode.core.objects import images
 from kilonode.core.report import Resource
+from kilonode.core.shares import Shares
 
 InCluster = tuple[str, str]
 """A provider's URN, and a name in its cluster."""
@@ -96,6 +97,18 @@ class Surroundings:
         roles = [step for step in self.update.all if step.kind == "RoleAssignment"]
         before = {holder(step.old) for step in roles if step.old}
         return before & {holder(step.new) for step in roles if step.new}
+
+    def shares(self, step: Step) -> tuple[Shares | None, Shares] | None:
+        """Those of an object's cluster, before and after."""
+        return self._shares.get(cluster_of(step.resource))
+
+    @cached_property
+    def _shares(self) -> dict[str, tuple[Shares | None, Shares]]:
+        return {
+            cluster_of(step.new): (Shares.among([step.old.inputs] if step.old else []), new)
+            for step in self.update.all
+            if step.new and (new := Shares.among([step.new.inputs]))
+        }
 
     def running_vm(self, command: Resource) -> Resource | None:
         """The VM that a command runs on, unless the update makes that VM."""

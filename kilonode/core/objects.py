@@ -1,6 +1,6 @@
 """Kubernetes objects as plain data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from kilonode.core.model.values import items
@@ -8,6 +8,27 @@ from kilonode.core.model.values import items
 Object = dict[str, Any]
 ADMISSION = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 HOOKS = (*ADMISSION, "APIService")
+
+CLUSTER_WIDE = {
+    (group, kind)
+    for group, kinds in {
+        "": "Namespace Node PersistentVolume",
+        "admissionregistration.k8s.io": "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding "
+        "MutatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding "
+        "ValidatingWebhookConfiguration",
+        "apiextensions.k8s.io": "CustomResourceDefinition",
+        "apiregistration.k8s.io": "APIService",
+        "flowcontrol.apiserver.k8s.io": "FlowSchema PriorityLevelConfiguration",
+        "kueue.x-k8s.io": "AdmissionCheck ClusterQueue Cohort ResourceFlavor Topology WorkloadPriorityClass",
+        "networking.k8s.io": "IngressClass ServiceCIDR",
+        "node.k8s.io": "RuntimeClass",
+        "rbac.authorization.k8s.io": "ClusterRole ClusterRoleBinding",
+        "resource.k8s.io": "DeviceClass",
+        "scheduling.k8s.io": "PriorityClass",
+        "storage.k8s.io": "CSIDriver StorageClass VolumeAttributesClass",
+    }.items()
+    for kind in kinds.split()
+}
 
 
 class Identity(NamedTuple):
@@ -28,6 +49,25 @@ def identity(body: Object) -> Identity:
     metadata = body["metadata"]
     group = body["apiVersion"].rpartition("/")[0]
     return Identity(group, body["kind"], metadata.get("namespace") or "default", metadata["name"])
+
+
+def group_and_kind(body: Object) -> tuple[str, str]:
+    return str(body.get("apiVersion")).rpartition("/")[0], str(body.get("kind"))
+
+
+def cluster_wide(objects: Sequence[Object]) -> set[tuple[str, str]]:
+    """The groups and kinds that have no namespace, with those that CRDs among these objects define."""
+    specs = (at(body, "spec") for body in objects if body.get("kind") == "CustomResourceDefinition")
+    defined = (spec for spec in specs if spec.get("scope") == "Cluster")
+    return CLUSTER_WIDE | {(str(spec.get("group")), str(at(spec, "names").get("kind"))) for spec in defined}
+
+
+def drop_stray_namespaces(objects: Sequence[Object]) -> None:
+    """As the API server does, from the objects whose kind has none."""
+    kinds = cluster_wide(objects)
+    for body in objects:
+        if group_and_kind(body) in kinds:
+            at(body, "metadata").pop("namespace", None)
 
 
 def at(value: object, *keys: str) -> Object:

@@ -43,7 +43,7 @@ class Container:
         self.subnet, self.addresses, self.address = spec.network, addresses, addresses[0]
         self._sandbox, self._vnet = sandbox, vnet
         self._folder = sandbox.folder / "machines" / name
-        self._mirror = sandbox.folder / "mirror"
+        self._mirror, self._exports = sandbox.folder / "mirror", sandbox.folder / "exports"
         self.disk = self._folder / "disk"
         """Its local disk. overlayfs cannot sit on overlayfs, so this is a plain folder."""
         self.console = sandbox.log(f"{name}.console")
@@ -63,6 +63,7 @@ class Container:
         for part in ("root", "disk"):
             (self._folder / part).mkdir(parents=True)
         self._mirror.mkdir(exist_ok=True)
+        self._exports.mkdir(exist_ok=True)
         self._make_os_disk()
         (self._folder / "config.json").write_text(json.dumps(self._container(self._record_console())))
 
@@ -203,6 +204,7 @@ class Container:
                 mount("/sys/fs/cgroup", "cgroup", "rw"),
                 mount(mirror.MOUNT_POINT, "bind", "bind", "ro", source=str(self._mirror)),
                 mount("/srv/disk", "bind", "bind", source=str(self.disk)),
+                mount(masks.EXPORTS, "bind", "bind", source=str(self._exports)),
             ],
             "linux": {
                 # A relative path starts from the cgroup of runc itself, which is under the cap.

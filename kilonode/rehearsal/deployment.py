@@ -11,7 +11,7 @@ from kilonode.core.errors import ClusterFailed, ToolFailed
 from kilonode.core.model.azure import kind
 from kilonode.core.model.machines import SCALE_SET, VM
 from kilonode.core.model.resources import Resource
-from kilonode.rehearsal import awaiting
+from kilonode.rehearsal import awaiting, charts
 from kilonode.rehearsal.api import is_ready
 from kilonode.rehearsal.cluster import Rehearsal
 from kilonode.rehearsal.container import Container
@@ -38,6 +38,7 @@ class Deployment:
             SCALE_SET: self._scale_set,
             "compute:VirtualMachineRunCommandByVirtualMachine": self._run_command,
             "kubernetes": self._object,
+            charts.RELEASE: self._release,
         }
 
     def run(self) -> None:
@@ -48,6 +49,7 @@ class Deployment:
             return has_nodes and self._has(image)
 
         self._left_out, self._checks = awaiting.left_out(resources, can_run), awaiting.checks(resources, can_run)
+        self._left_out += charts.left_out(resources, self._cluster.programs)
         self._servers = awaiting.servers(resources)
         order = TopologicalSorter({r: [*r.dependencies, *filter(None, [r.provider, r.parent])] for r in resources})
         order.prepare()
@@ -57,7 +59,8 @@ class Deployment:
         try:
             while order.is_active():
                 for resource in order.get_ready():
-                    step = self._steps.get("kubernetes" if resource.is_kubernetes else kind(resource), lambda _: None)
+                    key = "kubernetes" if resource.is_kubernetes else kind(resource)
+                    step = self._steps.get(resource.type) or self._steps.get(key, lambda _: None)
                     running[threads.submit(step, resource)] = resource
                 for future in wait(running, _INSPECTION_SECONDS, FIRST_COMPLETED).done:
                     self._finish(future)
@@ -132,6 +135,11 @@ class Deployment:
         run = f'script=$(mktemp) && cat > "$script" && chmod +x "$script" && {variables}"$script" < /dev/null'
         self._cluster.machines[inputs["vmName"]].run(run, stdin=inputs["source"]["script"])
 
+    def _release(self, resource: Resource) -> None:
+        if resource not in self._left_out:
+            self._progress(f"Installing {resource.name}")
+            charts.install(self._cluster, resource)
+
     def _object(self, resource: Resource) -> None:
         if resource not in self._left_out:
             self._progress(f"Applying Kubernetes objects: {resource.name}")
@@ -142,4 +150,5 @@ class Deployment:
 
 
 def addon_images(state: State, *kinds: str) -> list[str]:
-    return sorted({image for body in state.objects if body["kind"] in kinds for image in objects.images(body)})
+    found = {image for body in state.objects if body["kind"] in kinds for image in objects.images(body)}
+    return sorted(found.union(charts.images(state.resources) if "Deployment" in kinds else ()))

@@ -7,6 +7,7 @@ from pathlib import Path
 from kilonode.core.errors import ClusterFailed
 from kilonode.core.model.machines import Machine
 from kilonode.offline.workspace import Workspace
+from kilonode.rehearsal import charts
 from kilonode.rehearsal.adjustments import adjustments
 from kilonode.rehearsal.awaiting import left_out
 from kilonode.rehearsal.deployment import addon_images
@@ -33,6 +34,8 @@ class Prepared:
         given = {name: archives.program_of(name, programs) for name in addon_images(self.state, "Deployment")}
         for resource in left_out(self.state.resources, lambda name: bool(archives.program_of(name, programs))):
             yield f"{resource.label} is left out, since the server's image is missing"
+        for release in charts.releases(charts.left_out(self.state.resources, programs)):
+            yield f"{release.label} and its objects are left out: it has no package; put it and its chart in --binaries"
         for root in self.images.values():
             given |= bake.replaced(root)
         for wanted in sorted({*given, *addon_images(self.state, "DaemonSet")}):

@@ -41,7 +41,9 @@ def programs():
 def folder(programs, tmp_path_factory):
     """A release's manifests.yaml is this kustomization, with the release's image."""
     folder = tmp_path_factory.mktemp("addons")
-    published = host.run(programs["kubectl"], "kustomize", upstream.kueue_source() / "config/default")
+    published = host.run(
+        programs["kubectl"], "kustomize", upstream.source("sigs.k8s.io/kueue", upstream.KUEUE) / "config/default"
+    )
     (folder / "kueue").mkdir()
     # A rehearsal has no registry.
     (folder / "kueue/manifests.yaml").write_text(published.replace("imagePullPolicy: Always", "imagePullPolicy: Never"))
@@ -57,7 +59,7 @@ def cluster(programs, folder, tmp_path_factory):
     sets = (*COMMON, *SMALL, f"cluster.manifests=[{folder}]")
     prepared = prepare(Workspace(Project(ROOT), tmp_path_factory.mktemp("kueue")), "dev", sets, programs, print)
     image = re.search(r"image: (\S+/kueue:\S+)", (folder / "kueue/manifests.yaml").read_text())[1]
-    images = {image: archives.oci({"manager": upstream.kueue() / "kueue"}, user="65532")}
+    images = {image: archives.oci({"manager": upstream.queues() / "kueue"}, user="65532")}
     with Sandbox() as sandbox:
         cluster = Rehearsal(sandbox, prepared.state, programs, prepared.images)
         Deployment(cluster, {"system-0": 1, "cpu-0": 1}, print, images).run()

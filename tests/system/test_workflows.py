@@ -64,7 +64,7 @@ def test_the_workflows_pass_actionlint():
 
 def test_every_stack_is_previewed(runner, tmp_path):
     assert runner("list", cwd=ROOT) == 0
-    assert (tmp_path / "output").read_text() == 'names=["dev","h100-2000","hub","nodes-2500","nodes-7500"]\n'
+    assert (tmp_path / "output").read_text() == 'names=["dev","h100-2000","hub","lab","nodes-2500","nodes-7500"]\n'
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ groups:
   - name: targets
     rules:
       - alert: TargetDown
-        expr: up{job!="node-exporter"} == 0
+        expr: up{job!~"node-exporter|gpu|custom"} == 0
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -134,14 +134,6 @@ groups:
         annotations:
           summary: The scale set {{ $labels.node_group }} gets no more nodes.
           action: Azure's reason is in kubectl events -n kube-system. Compare your quota with kilonode plan.
-      # A gang that only queues behind others leaves no node idle for so long.
-      - alert: GangStuck
-        expr: max by (namespace) (kilonode_gang_pending_seconds) > 1800 and on () sum(kilonode_nodes{state="idle", pool!="system"}) > 0
-        for: 15m
-        labels: {severity: warning}
-        annotations:
-          summary: A gang in {{ $labels.namespace }} has waited {{ $value | humanizeDuration }}, while nodes are idle.
-          action: It holds their VMs. Check the pool's max and the quota, or delete the job.
       - alert: NodeInRepair
         expr: max by (node, pool, reason, workload) (kilonode_repair_node)
         labels: {severity: warning}
@@ -212,3 +204,63 @@ groups:
         annotations:
           summary: Repair's calls to the API or to Azure keep failing.
           action: See journalctl -u kilonode-repair on the API server that holds the Lease kilonode-repair.
+
+  - name: jobs
+    rules:
+      - alert: GangStuck
+        expr: max by (namespace) (kilonode_gang_stuck_seconds) > 1800
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A gang in {{ $labels.namespace }} has waited {{ $value | humanizeDuration }}, though nodes are free for all of its pods.
+          action: See its pods' Events. Its PodGroup may be missing or want more pods than exist, or a claim may be unbound.
+      # Kueue counts the nodes that a pool may have, and not those that work.
+      - alert: AdmittedJobWaiting
+        expr: max by (namespace) (kilonode_admitted_pending_seconds) > 2700
+        labels: {severity: warning}
+        annotations:
+          summary: A pod in {{ $labels.namespace }} has had its turn for {{ $value | humanizeDuration }}, and has no node.
+          action: Its fabric may have more nodes in repair than spares, or small pods may hold parts of many nodes. See its Events.
+      - alert: QueueingDown
+        expr: >-
+          min(aggregator_unavailable_apiservice{name="v1beta2.visibility.kueue.x-k8s.io"}) == 1
+          or sum(rate(apiserver_admission_webhook_rejection_count{name=~".*(kb|x-k8s).io", error_type="calling_webhook_error"}[5m])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Kueue or JobSet does not answer, so the teams can start no pod. Those that run go on.
+          action: See the pods in kueue-system and jobset-system.
+      # The second part is there only if the job had that GPU an hour ago.
+      - alert: JobHoldsIdleGpus
+        expr: >-
+          count by (namespace, workload) (max_over_time(DCGM_FI_DEV_GPU_UTIL{job="gpu", workload!=""}[1h]) < 5
+          and DCGM_FI_DEV_GPU_UTIL offset 1h and DCGM_FI_DEV_GPU_UTIL)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.workload }} has held {{ $value }} GPUs for an hour, and has not used them."
+          action: Tell its team. It may hang, or be a session that someone has left open.
+      - alert: GpuMetricsMissing
+        expr: 1 - avg(up{job="gpu"}) > 0.1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: dcgm-exporter does not answer on {{ $value | humanizePercentage }} of the GPU nodes, whose GPUs count as unused.
+          action: See its pods' logs in node-agents.
+
+  - name: gpu-hours
+    rules:
+      # A leader that has just lost its lease is scraped beside the new one.
+      - record: kilonode:gpus
+        expr: max by (namespace) (kilonode_gpus_allocated)
+        labels: {kind: allocated}
+      - record: kilonode:gpus
+        expr: max by (namespace) (kilonode_gpus_borrowed)
+        labels: {kind: borrowed}
+      - record: kilonode:gpus
+        expr: sum by (namespace) (DCGM_FI_DEV_GPU_UTIL{job="gpu", namespace!=""}) / 100
+        labels: {kind: used}
+      - record: kilonode:gpus
+        expr: max by (pool) (kilonode_gpus_in_repair)
+        labels: {kind: repair}
+      - record: kilonode:gpu_hours:1d
+        expr: sum_over_time(kilonode:gpus[1d:1m]) / 60

@@ -43,6 +43,7 @@ spec:
             - --collector.filesystem
             - --collector.filesystem.fs-types-exclude=^(autofs|binfmt_misc|bpf|cgroup2?|.*tmpfs|devpts|hugetlbfs|mqueue|nsfs|overlay|proc|pstore|ramfs|vfat|(config|debug|efivar|security|sys|trace)fs|fusectl)$
             - --collector.filesystem.mount-points-exclude=^/(dev|proc|run|sys|var/lib/kubelet/.+)($|/)
+            - --collector.infiniband
             - --collector.loadavg
             - --collector.meminfo
             - --collector.netdev

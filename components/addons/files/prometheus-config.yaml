@@ -63,11 +63,45 @@ scrape_configs:
     metric_relabel_configs:
       - {source_labels: [__name__, mode], regex: "node_cpu_seconds_total;(idle|iowait)", target_label: __tmp_keep, replacement: "yes"}
       - source_labels: [__name__]
-        regex: node_(arp_entries|filesystem_(avail_bytes|size_bytes|readonly)|load1|memory_Mem(Available|Total)_bytes|network_.*_(bytes|drop|errs)_total|nf_conntrack_entries.*|pressure_.*)
+        regex: node_(arp_entries|filesystem_(avail_bytes|size_bytes|readonly)|infiniband_(link_downed|port_errors_received|symbol_error)_total|load1|memory_Mem(Available|Total)_bytes|network_.*_(bytes|drop|errs)_total|nf_conntrack_entries.*|pressure_.*)
         target_label: __tmp_keep
         replacement: "yes"
       - {source_labels: [__tmp_keep], regex: "yes", action: keep}
       - {regex: __tmp_keep, action: labeldrop}
+
+  # Ours, or the user's own under the label that NVIDIA's chart gives it.
+  - job_name: gpu
+    scrape_interval: 60s
+    kubernetes_sd_configs:
+      - role: pod
+        selectors: [{role: pod, label: "app.kubernetes.io/name=dcgm-exporter,!kueue.x-k8s.io/podset"}]
+    relabel_configs:
+      - &metrics_port {source_labels: [__meta_kubernetes_pod_container_port_name], regex: metrics, action: keep}
+      - &running {source_labels: [__meta_kubernetes_pod_phase], regex: Running, action: keep}
+      - {source_labels: [__meta_kubernetes_pod_node_name], target_label: node}
+    metric_relabel_configs:
+      - source_labels: [__name__]
+        regex: DCGM_FI_DEV_(GPU_UTIL|FB_USED|POWER_USAGE|GPU_TEMP|(POWER|THERMAL)_VIOLATION)
+        action: keep
+      # A pod's name, less its index and its random end. So a job that restarts in place makes no new series.
+      - {source_labels: [pod], regex: '(.+?)((-\d+)?-[bcdfghj-np-tv-z24-9]{5})?', target_label: workload}
+      - {regex: __name__|job|instance|node|gpu|GPU_I_ID|namespace|workload, action: labelkeep}
+
+  - job_name: custom
+    scrape_interval: 60s
+    sample_limit: 1000
+    kubernetes_sd_configs:
+      - role: pod
+        selectors: [{role: pod, label: prometheus.io/scrape=true}]
+    relabel_configs:
+      - *metrics_port
+      - *running
+      - {source_labels: [__meta_kubernetes_namespace], target_label: namespace}
+      - {source_labels: [__meta_kubernetes_pod_name], target_label: pod}
+      - {source_labels: [__meta_kubernetes_pod_node_name], target_label: node}
+    # Any member can run one, and these names could raise or mute our alerts.
+    metric_relabel_configs:
+      - {source_labels: [__name__], regex: "(aggregator|apiserver|cluster_autoscaler|etcd|kilonode)[_:].*", action: drop}
 
   - job_name: prometheus
     static_configs: [{targets: ["localhost:9090"]}]

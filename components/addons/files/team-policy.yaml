@@ -8,67 +8,80 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, pods/ephemeralcontainers]}
+      # A job is refused whole. It would otherwise hold its place in the queue, with no pod.
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE], resources: [jobs, cronjobs]}
+      - {apiGroups: [jobset.x-k8s.io], apiVersions: ["*"], operations: [CREATE], resources: [jobsets]}
   variables:
     - {name: old, expression: "request.operation != 'CREATE'"}
-    - {name: borrows, expression: "object.spec.?priorityClassName.orValue('') == 'kilonode-borrow'"}
+    - name: specs
+      expression: >-
+        variables.old ? dyn([])
+        : request.kind.kind == 'Pod' ? dyn([object.spec])
+        : request.kind.kind == 'Job' ? dyn([dyn(object).spec.template.spec])
+        : request.kind.kind == 'CronJob' ? dyn([dyn(object).spec.jobTemplate.spec.template.spec])
+        : dyn(dyn(object).spec.?replicatedJobs.orValue([]).map(job, job.template.spec.template.spec))
+    # Each of these two is a list of lists.
     - name: tolerations
       expression: >-
-        object.spec.?tolerations.orValue([]).filter(t, !variables.old || !(t in oldObject.spec.?tolerations.orValue([])))
+        variables.old
+        ? dyn([dyn(object).spec.?tolerations.orValue([]).filter(t, !(t in dyn(oldObject).spec.?tolerations.orValue([])))])
+        : dyn(variables.specs.map(spec, spec.?tolerations.orValue([])))
     - name: containers
       expression: >-
         variables.old
-        ? dyn(object.spec.?ephemeralContainers.orValue([]).filter(c,
-        !oldObject.spec.?ephemeralContainers.orValue([]).exists(o, o.name == c.name)))
-        : dyn(object.spec.containers + object.spec.?initContainers.orValue([]))
+        ? dyn([dyn(object).spec.?ephemeralContainers.orValue([]).filter(c,
+        !dyn(oldObject).spec.?ephemeralContainers.orValue([]).exists(o, o.name == c.name))])
+        : dyn(variables.specs.map(spec, spec.containers + spec.?initContainers.orValue([])))
     - name: exempt
       expression: "namespaceObject.metadata.?labels[?'kilonode/host-network'].orValue('') == 'allowed'"
   validations:
-    - expression: variables.old || object.spec.?nodeName.orValue('') == ''
+    - expression: variables.specs.all(spec, spec.?nodeName.orValue('') == '')
       message: nodeName would bypass the scheduler; use a nodeSelector on kubernetes.io/hostname
       reason: Forbidden
-    - expression: variables.tolerations.all(t, !(t.?key.orValue('') in ['', 'CriticalAddonsOnly']))
+    - expression: variables.tolerations.all(some, some.all(t, !(t.?key.orValue('') in ['', 'CriticalAddonsOnly'])))
       message: a toleration must name its key, and the system pool's is for the add-ons
       reason: Forbidden
     - expression: >-
-        variables.borrows || variables.tolerations.all(t, t.?key.orValue('') != 'kilonode/team'
-        || t.?operator.orValue('') in ['', 'Equal'] && t.?value.orValue('') == request.namespace)
-      message: "another team's nodes can only be borrowed, with priorityClassName: kilonode-borrow"
-      reason: Forbidden
-    - expression: variables.old || object.spec.?priority.orValue(0) <= 0
+        variables.specs.all(spec,
+        spec.?priority.orValue(0) <= 0 && !spec.?priorityClassName.orValue('').startsWith('system-'))
       message: a priority above 0 would preempt other teams' jobs
       reason: Forbidden
-    - expression: variables.old || !variables.borrows || object.spec.?terminationGracePeriodSeconds.orValue(0) <= 120
-      message: a borrower must leave within a terminationGracePeriodSeconds of 120
+    # Any job may come to be a borrower, and a pod that is ending uses none of its team's share.
+    - expression: >-
+        variables.specs.all(spec, spec.?terminationGracePeriodSeconds.orValue(0) <= 120 || spec.containers.all(c,
+        c.?resources.?limits.orValue({}).all(name, amount, !name.startsWith('nvidia.com/') || string(amount) == '0')))
+      message: a pod with GPUs must leave within a terminationGracePeriodSeconds of 120
       reason: Forbidden
     - expression: >-
-        variables.containers.all(c, !c.?securityContext.?privileged.orValue(false)
-        && c.?securityContext.?procMount.orValue('Default') == 'Default')
+        variables.containers.all(some, some.all(c, !c.?securityContext.?privileged.orValue(false)
+        && c.?securityContext.?procMount.orValue('Default') == 'Default'))
       message: a privileged container, or one with an unmasked /proc, controls its node
       reason: Forbidden
+    # Without hostPID, SYS_PTRACE reaches only the pod's own processes.
     - expression: >-
-        variables.containers.all(c, c.?securityContext.?capabilities.?add.orValue([]).all(added, added in ['IPC_LOCK',
-        'AUDIT_WRITE', 'CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID', 'KILL', 'MKNOD', 'NET_BIND_SERVICE', 'SETFCAP',
-        'SETGID', 'SETPCAP', 'SETUID', 'SYS_CHROOT']))
-      message: beyond the capabilities of Pod Security's baseline, a container may add only IPC_LOCK
+        variables.containers.all(some, some.all(c, c.?securityContext.?capabilities.?add.orValue([]).all(added,
+        added in ['IPC_LOCK', 'SYS_PTRACE', 'AUDIT_WRITE', 'CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID', 'KILL', 'MKNOD',
+        'NET_BIND_SERVICE', 'SETFCAP', 'SETGID', 'SETPCAP', 'SETUID', 'SYS_CHROOT'])))
+      message: beyond the capabilities of Pod Security's baseline, a container may add only IPC_LOCK and SYS_PTRACE
       reason: Forbidden
-    - expression: variables.old || object.spec.?volumes.orValue([]).all(v, !has(v.hostPath))
+    - expression: variables.specs.all(spec, spec.?volumes.orValue([]).all(v, !has(v.hostPath)))
       message: a hostPath reaches the node's credentials; use an emptyDir for scratch space
       reason: Forbidden
-    # The kubelet runs the programs of the other kinds on the host, as root.
+    # The kubelet runs the programs of the other kinds on the host, as root. A JobSet's volume may have only a name.
     - expression: >-
-        variables.old || object.spec.?volumes.orValue([]).all(v, has(v.hostPath) || has(v.emptyDir) || has(v.configMap)
-        || has(v.secret) || has(v.projected) || has(v.downwardAPI) || has(v.persistentVolumeClaim) || has(v.ephemeral)
-        || has(v.csi) || has(v.image))
+        variables.specs.all(spec, spec.?volumes.orValue([]).all(v, has(v.hostPath) || has(v.emptyDir)
+        || has(v.configMap) || has(v.secret) || has(v.projected) || has(v.downwardAPI) || has(v.persistentVolumeClaim)
+        || has(v.ephemeral) || has(v.csi) || has(v.image) || size(v) == 1))
       message: a volume that the node mounts from elsewhere needs a PersistentVolumeClaim
       reason: Forbidden
-    - expression: variables.old || !object.spec.?hostPID.orValue(false) && !object.spec.?hostIPC.orValue(false)
+    - expression: variables.specs.all(spec, !spec.?hostPID.orValue(false) && !spec.?hostIPC.orValue(false))
       message: hostPID and hostIPC reach other teams' processes
       reason: Forbidden
     - expression: >-
-        variables.old || variables.exempt || !object.spec.?hostNetwork.orValue(false)
-        && variables.containers.all(c, c.?ports.orValue([]).all(p, p.?hostPort.orValue(0) == 0)
+        variables.old || variables.exempt || variables.specs.all(spec, !spec.?hostNetwork.orValue(false))
+        && variables.containers.all(some, some.all(c, c.?ports.orValue([]).all(p, p.?hostPort.orValue(0) == 0)
         && [c.?livenessProbe, c.?readinessProbe, c.?startupProbe, c.?lifecycle.?postStart, c.?lifecycle.?preStop].all(h,
-        h.?httpGet.?host.orValue('') == '' && h.?tcpSocket.?host.orValue('') == ''))
+        h.?httpGet.?host.orValue('') == '' && h.?tcpSocket.?host.orValue('') == '')))
       message: >-
         hostNetwork, a hostPort or a probe's host shares the node's ports with every other pod there;
         an admin can exempt the namespace
@@ -97,16 +110,18 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction, serviceaccounts/token]}
       - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
   variables:
-    # An eviction does not show its pod's class.
+    # An eviction does not show its pod. A deletion that names no grace period is shown with the pod's own.
     - name: grace
       expression: >-
         request.operation != 'DELETE' ? dyn(object).?deleteOptions.?gracePeriodSeconds.orValue(0)
-        : dyn(oldObject).spec.?priorityClassName.orValue('') != 'kilonode-borrow' ? 0
         : dyn(request).options.?gracePeriodSeconds.orValue(0)
+    - name: longest
+      expression: >-
+        request.operation != 'DELETE' ? 120 : [120, int(dyn(oldObject).spec.terminationGracePeriodSeconds)].max()
   validations:
     # Preemption does not shorten a deletion that has begun.
-    - expression: variables.grace <= 120 || authorizer.group('').resource('nodes').check('patch').allowed()
-      message: an eviction, or the deletion of a borrower, may have a grace period of 120 seconds
+    - expression: variables.grace <= variables.longest || authorizer.group('').resource('nodes').check('patch').allowed()
+      message: an eviction or a deletion may have a grace period of 120 seconds
       reason: Forbidden
     - expression: >-
         request.operation == 'DELETE' || dyn(object).?spec.?externalIPs.orValue([]).all(address,

@@ -133,6 +133,15 @@ def _kubeconfigs() -> Files:
     return files
 
 
+def _beta_apis(cluster: Cluster) -> dict[str, str]:
+    if cluster.gangs == "native":
+        return _gates(cluster) | {"runtime-config": "scheduling.k8s.io/v1beta1=true"}
+    if cluster.teams and cluster.mutating_policies != "v1":
+        version = f"admissionregistration.k8s.io/{cluster.mutating_policies}"
+        return {"feature-gates": "MutatingAdmissionPolicy=true", "runtime-config": f"{version}=true"}
+    return {}
+
+
 def _gates(cluster: Cluster) -> dict[str, str]:
     return {"feature-gates": "GenericWorkload=true"} if cluster.gangs == "native" else {}
 
@@ -160,14 +169,14 @@ def _api_server(cluster: Cluster, plan: AddressPlan, limits: _Limits) -> dict[st
         "service-cluster-ip-range": plan.services,
         "service-account-issuer": "https://kubernetes.default.svc.cluster.local",
         "authorization-mode": "Node,RBAC",
-        "enable-admission-plugins": "NodeRestriction,PodTolerationRestriction" if cluster.teams else "NodeRestriction",
+        # The second lets a pod that asks for a GPU onto GPU nodes.
+        "enable-admission-plugins": "NodeRestriction,ExtendedResourceToleration",
         "enable-bootstrap-token-auth": True,
         "allow-privileged": True,
         "profiling": False,
         **audit.FLAGS,
         **_secret_files({"kubelet-certificate-authority": "ca.crt"} if cluster.api_servers.verify_kubelets else {}),
-        **_gates(cluster),
-        **({"runtime-config": "scheduling.k8s.io/v1beta1=true"} if cluster.gangs == "native" else {}),
+        **_beta_apis(cluster),
         # Nothing here resolves a node's name or routes a Service's address.
         "kubelet-preferred-address-types": "InternalIP",
         "enable-aggregator-routing": True,

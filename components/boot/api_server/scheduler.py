@@ -1,5 +1,6 @@
 """The scheduler's configuration: packing and gangs."""
 
+from copy import deepcopy
 from typing import Any
 
 from ...config.cluster import Cluster
@@ -7,10 +8,13 @@ from ...config.cluster import Cluster
 
 def config(cluster: Cluster, kubeconfig: str, qps: int) -> dict[str, Any]:
     profile: dict[str, Any] = {"schedulerName": "default-scheduler", "plugins": {"multiPoint": {}}, "pluginConfig": []}
+    profiles = [profile]
     if cluster.scheduler.strategy == "MostAllocated":
         _pack(profile, cluster.rated_size)
     if cluster.gangs == "coscheduling":
         _coscheduling(profile)
+        # KubeRay gives this name to the pods of a gang.
+        profiles.append(deepcopy(profile) | {"schedulerName": "scheduler-plugins"})
     return {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
@@ -18,7 +22,7 @@ def config(cluster: Cluster, kubeconfig: str, qps: int) -> dict[str, Any]:
         "leaderElection": {"leaderElect": True},
         # Beside a config file, --profiling is ignored.
         "enableProfiling": False,
-        "profiles": [profile],
+        "profiles": profiles,
     }
 
 

@@ -2,7 +2,9 @@
 # The programs of workers, and a container store that holds the preloaded images.
 
 # The kubelet learns of a shutdown over D-Bus.
-packages dbus iproute2 iptables mdadm nftables
+packages dbus iproute2 iptables mdadm nfs-common nftables
+# mount.nfs starts these for a mount of version 3. No other node need listen on their ports.
+systemctl disable rpcbind.service rpcbind.socket
 # Only mount-disk assembles an array.
 echo 'AUTO -all' >/etc/mdadm/mdadm.conf
 kubernetes kubelet kube-proxy

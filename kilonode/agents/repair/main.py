@@ -18,7 +18,7 @@ from ..lease import Lease
 from ..scale_sets import ScaleSets
 from ..service import every, log
 from ..watch import Mirror
-from . import metrics, view
+from . import jobs, metrics, view
 from .controller import Controller
 from .decision.fleet import Limits
 
@@ -29,6 +29,7 @@ class Service(Collector):
         self._nodes = Mirror(api, "/api/v1/nodes?", view.node)
         self._pods = Mirror(api, f"/api/v1/pods?{view.UNFINISHED}", view.pod)
         self._requests = Mirror(api, f"{approver.REQUESTS}?", approver.pending)
+        self._api, self._shares = api, view.shares(None)
         azure = ScaleSets()
         self._controller = Controller(api, azure, self._events, limits)
         self._approver = approver.Approver(api, azure, self._events)
@@ -41,6 +42,7 @@ class Service(Collector):
         for mirror in (self._nodes, self._pods, self._requests):
             every(0.1, mirror.follow)
         every(self._limits.grace_seconds / 4, self._controller.read_scale_sets)
+        every(self._limits.grace_seconds / 4, self._read_shares)
         every(1, self._repair)
         every(1, self._approve)
         every(0.2, self._events.flush)
@@ -52,6 +54,9 @@ class Service(Collector):
     def _watched_since(self) -> float | None:
         nodes, pods = self._nodes.current_since, self._pods.current_since
         return max(nodes, pods) if nodes and pods else None
+
+    def _read_shares(self) -> None:
+        self._shares = view.shares(self._api.find(f"/apis/kueue.x-k8s.io/v1beta2/cohorts/{names.COHORT}"))
 
     def _repair(self) -> None:
         if since := self._watched_since():
@@ -70,7 +75,9 @@ class Service(Collector):
             waited = max((time.time() - request.created for request in self._requests.items()), default=0)
             yield metrics.family("certificate_pending_seconds", "", {(): round(waited)})
             yield from metrics.repairs(decision, self._controller.scale_sets)
-            yield from metrics.fleet(decision.workers, self._pods.items(), time.time())
+            yield from metrics.fleet(decision.workers, self._pods.items())
+            yield from jobs.usage(decision.workers, self._shares)
+            yield from jobs.waits(decision.workers, self._pods.items(), time.time())
 
 
 def main() -> None:

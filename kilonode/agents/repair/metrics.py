@@ -32,11 +32,16 @@ def held(workers: list[Worker]) -> Counter[tuple[str, str]]:
 
 
 def repairs(decision: Decision, scale_sets: Mapping[str, ScaleSet]) -> Iterator[Metric]:
-    workers, common = decision.workers, held(decision.workers)
+    workers, common, in_repair = decision.workers, held(decision.workers), list(_in_repair(decision))
     yield family("repair_standing_down", "", {(): bool(common)})
     yield family("repair_nodes_held", "pool reason", common)
     yield family("repair_nodes_waiting", "", {(): sum(each.is_rationed for each in workers)})
-    yield family("repair_node", "node pool reason workload stuck", dict.fromkeys(_in_repair(decision), 1))
+    yield family("repair_node", "node pool reason workload stuck", dict.fromkeys(in_repair, 1))
+    lost: Counter[tuple[str]] = Counter()
+    named = {name for name, *_ in in_repair}
+    for worker in (each for each in workers if each.node.name in named):
+        lost[worker.node.pool,] += max(gpus_of(worker) - sum(pod.gpus for pod in worker.pods), 0)
+    yield family("gpus_in_repair", "pool", +lost)
 
     yield family("nodes_outdated", "pool", Counter((each.node.pool,) for each in workers if each.is_outdated))
     yield family("update_stopped", "pool", {(pool,): 1 for pool in decision.stopped})
@@ -46,6 +51,10 @@ def repairs(decision: Decision, scale_sets: Mapping[str, ScaleSet]) -> Iterator[
     broken = (each.node for each in workers if each.node.status(names.CHECK_BROKEN) == "True")
     checks = Counter((node.pool, node.conditions[names.CHECK_BROKEN].reason) for node in broken)
     yield family("health_checks_broken", "pool check", checks)
+
+
+def gpus_of(worker: Worker) -> int:
+    return worker.node.gpus.capacity or (worker.scale_set.gpus if worker.scale_set else 0)
 
 
 def _in_repair(decision: Decision) -> Iterator[tuple[str, ...]]:
@@ -59,17 +68,12 @@ def _in_repair(decision: Decision) -> Iterator[tuple[str, ...]]:
             yield node.name, node.pool, fault.reason, decision.ledger.seen[node.name].jobs, "false"
 
 
-def fleet(workers: list[Worker], pods: Sequence[Pod], now: float) -> Iterator[Metric]:
+def fleet(workers: list[Worker], pods: Sequence[Pod]) -> Iterator[Metric]:
     pending = [pod for pod in pods if not pod.node and not pod.terminating]
-    gangs: dict[tuple[str], float] = {}
-    for pod in pending:
-        if pod.in_gang:
-            gangs[pod.namespace,] = max(gangs.get((pod.namespace,), 0), round(now - pod.created))
-
     states = Counter({(pool, state): 0 for pool in {each.node.pool for each in workers} for state in _STATES})
     gpus: Counter[tuple[str, str]] = Counter()
     for worker in workers:
-        node, state = worker.node, _state(worker)
+        node, state = worker.node, state_of(worker)
         states[node.pool, state] += 1
         if node.gpus.capacity:
             used = sum(pod.gpus for pod in worker.pods)
@@ -80,10 +84,9 @@ def fleet(workers: list[Worker], pods: Sequence[Pod], now: float) -> Iterator[Me
     yield family("nodes", "pool state", states)
     yield family("gpus", "pool state", gpus)
     yield family("pods_pending", "namespace", Counter((pod.namespace,) for pod in pending))
-    yield family("gang_pending_seconds", "namespace", gangs)
 
 
-def _state(worker: Worker) -> str:
+def state_of(worker: Worker) -> str:
     node, fault = worker.node, worker.fault
     if node.is_leaving:
         return "leaving"

@@ -1,5 +1,6 @@
 """The little that repair keeps of each Node, pod and scale set."""
 
+import json
 import re
 from collections.abc import Mapping
 
@@ -8,7 +9,7 @@ from kilonode.core import names
 from ..client import Json
 from ..service import epoch
 from .decision import faults
-from .decision.fleet import Condition, Devices, Node, Pod, ScaleSet
+from .decision.fleet import Condition, Devices, Node, Pod, ScaleSet, Wait
 from .decision.nodes import managed_keys
 
 UNFINISHED = "fieldSelector=status.phase!=Succeeded,status.phase!=Failed"
@@ -56,8 +57,16 @@ def pod(body: Json) -> Pod | None:
     owners = {owner["kind"]: owner["name"] for owner in metadata.get("ownerReferences", [])}
     if owners.keys() & {"DaemonSet", "Node"}:
         return None
-    marks = {*metadata.get("labels", {}), *metadata.get("annotations", {}), *spec}
-    in_gang = bool(marks & {"scheduling.x-k8s.io/pod-group", "scheduling.k8s.io/group-name", "schedulingGroup"})
+    labels = metadata.get("labels", {})
+    gang = (
+        labels.get("scheduling.x-k8s.io/pod-group")
+        or metadata.get("annotations", {}).get("scheduling.k8s.io/group-name")
+        or spec.get("schedulingGroup", {}).get("podGroupName", "")
+    )
+    wait = None
+    if not spec.get("nodeName") and not spec.get("schedulingGates"):
+        tolerated = frozenset(each.get("key", "") for each in spec.get("tolerations", []))
+        wait = Wait(gang, frozenset(spec.get("nodeSelector", {}).items()), tolerated, "kueue.x-k8s.io/podset" in labels)
     gpus = sum(_count(each.get("resources", {}).get("limits", {}), "nvidia.com/") for each in spec["containers"])
     return Pod(
         namespace=metadata["namespace"],
@@ -65,11 +74,13 @@ def pod(body: Json) -> Pod | None:
         uid=metadata["uid"],
         node=spec.get("nodeName", ""),
         owner=next(iter(owners.values()), metadata["name"]),
-        is_service=bool(owners.keys() & {"ReplicaSet", "StatefulSet"}) and not in_gang and not gpus,
+        is_service=bool(owners.keys() & {"ReplicaSet", "StatefulSet"}) and not gang and not gpus,
         gpus=gpus,
-        in_gang=in_gang,
+        in_gang=bool(gang),
         created=epoch(metadata["creationTimestamp"]),
         terminating="deletionTimestamp" in metadata,
+        of_a_job="Job" in owners,
+        wait=wait,
     )
 
 
@@ -90,7 +101,17 @@ def scale_set(body: Json, before: ScaleSet | None) -> ScaleSet:
         labels=labels,
         taints=taints,
         ever_managed=managed_keys(labels, taints) | (before.ever_managed if before else frozenset()),
+        gpus=_count(names.node_template(tags, "resources"), names.GPU),
     )
+
+
+def shares(cohort: Json | None) -> dict[str, dict[str, int]]:
+    """The nodes of each team, by fabric or pool."""
+    try:
+        placed = json.loads(cohort["metadata"]["annotations"][names.SHARES])["placed"] if cohort else {}
+        return {team: {flavor: int(nodes) for flavor, nodes in own.items()} for team, own in placed.items()}
+    except (AttributeError, KeyError, TypeError, ValueError):  # An edit by hand must not stop repair.
+        return {}
 
 
 def _devices(status: Json, prefix: str) -> Devices:

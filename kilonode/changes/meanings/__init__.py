@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kilonode.changes import flags
 from kilonode.changes.effects import Effect, Harm, together, unknown
-from kilonode.changes.meanings import by_kind, networks, objects, roles, scale_sets, vms
+from kilonode.changes.meanings import by_kind, networks, objects, roles, scale_sets, teams, vms
 from kilonode.changes.pods import is_object
 from kilonode.changes.surroundings import Surroundings, image_versions
 from kilonode.changes.update import MACHINE, RUN_COMMAND, SCALE_SET, TEMPLATE, Step, Update
@@ -29,7 +29,7 @@ def _effects(step: Step, around: Surroundings) -> Iterator[Effect]:
     elif step.op == "update" and step.differing == ["tags"] and _is_only_retagged(step):
         yield Effect(Harm.NONE, "changes only its tags, which restarts nothing")
     elif is_object(step.resource):
-        yield from objects.effects(step, around)
+        yield from list(teams.of_queues(step, around)) or objects.effects(step, around)
     elif step.kind == RUN_COMMAND:
         yield from vms.of_command(step, around)
     elif step.kind in (MACHINE, SCALE_SET):
@@ -71,6 +71,8 @@ def _particular(step: Step, around: Surroundings) -> Iterator[Effect]:
     elif step.kind == "SelfSignedCert" and step.destroys and "people-ca-" in step.resource.name:
         text = "withdraws the admin's kubeconfig, and each certificate that was signed for a person. Export the new one"
         yield Effect(Harm.CUTS_OFF, text)
+    elif step.resource.type == "kubernetes:helm.sh/v3:Release":
+        yield from teams.of_chart(step, around)
     elif step.kind == "RoleAssignment":
         yield from roles.effects(step, around)
     elif step.op == "update":

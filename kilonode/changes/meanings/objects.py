@@ -15,7 +15,7 @@ _BINDINGS = "RoleBinding ClusterRoleBinding"
 _RIGHTS = f"Role ClusterRole {_BINDINGS}"
 _ADMISSION = (
     "MutatingWebhookConfiguration ValidatingWebhookConfiguration ValidatingAdmissionPolicy "
-    "ValidatingAdmissionPolicyBinding LimitRange ResourceQuota"
+    "ValidatingAdmissionPolicyBinding MutatingAdmissionPolicy MutatingAdmissionPolicyBinding LimitRange ResourceQuota"
 )
 _DESTROYED = {
     "Namespace": "deletes a namespace and every object in it, running pods included",

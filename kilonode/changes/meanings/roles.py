@@ -14,9 +14,13 @@ _CONTAINER = re.compile(r".*/storageaccounts/([^/]+)/blobservices/default/contai
 
 def effects(step: Step, around: Surroundings) -> Iterator[Effect]:
     role = step.old or step.resource
-    if around.is_first(step) or step.op == "update" or holder(role) in around.kept_roles:
-        return
     _, scope = holder(role)
+    if around.is_first(step) or step.op == "update":
+        return
+    if holder(role) in around.kept_roles:
+        if step.op == "create" and "-storage-blob-data-reader" in role.name:
+            yield Effect(Harm.CUTS_OFF, "makes a container read-only: running pods too can no longer write it")
+        return
     if registry := _REGISTRY.fullmatch(scope):
         yield _registry(step, registry[1], around)
     elif step.destroys and (container := _CONTAINER.fullmatch(scope)):

@@ -1,32 +1,23 @@
-"""What it means for a namespace to be a team's: which of its pods the teams' admission policy refuses."""
+"""What it means for a namespace to be a team's, and for its queue and its share to change."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from kilonode.changes import pods
-from kilonode.changes.effects import Effect, Harm, listed
+from kilonode.changes.effects import Effect, Harm, counted, listed
 from kilonode.changes.surroundings import Surroundings, cluster_of
 from kilonode.changes.update import Step
-from kilonode.core.model.values import at, items
-from kilonode.core.objects import Object, containers
-from kilonode.core.refusals.objects import TEAM_LABEL
+from kilonode.core import team_policy
+from kilonode.core.model.values import at
+from kilonode.core.names import COHORT, TEAM_LABEL
 from kilonode.core.report import Resource
-
-_HOST_NETWORK = "kilonode/host-network"
-# These follow the policy `kilonode-teams`, which is written in CEL. A test holds the two together.
-_BORROW, _BORROWERS_GRACE = "kilonode-borrow", 120
-_CAPABILITIES = (
-    "IPC_LOCK AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID "
-    "SYS_CHROOT"
-)
-_VOLUMES = "emptyDir configMap secret projected downwardAPI persistentVolumeClaim ephemeral csi image"
-_HANDLERS = ("livenessProbe", "readinessProbe", "startupProbe", "lifecycle.postStart", "lifecycle.preStop")
+from kilonode.core.shares import Nodes
 
 
 def of_namespace(step: Step, around: Surroundings) -> Iterator[Effect]:
     old, new = _labels(step.old), _labels(step.new)
     if TEAM_LABEL in old and TEAM_LABEL not in new:
-        text = "is no longer a team's: its pods go on, and new ones lose the team's limits and its way onto its nodes"
+        text = "is no longer a team's: its pods go on, and new ones lose the team's limits and its queue"
         yield Effect(Harm.CUTS_OFF, text)
     if TEAM_LABEL not in new or around.is_first(step):
         return
@@ -50,13 +41,52 @@ def of_workload(workload: Resource, around: Surroundings) -> Iterator[Effect]:
         yield Effect(Harm.CUTS_OFF, f"its namespace is a team's, which refuses its new pods ({why})")
 
 
+def of_queues(step: Step, around: Surroundings) -> Iterator[Effect]:
+    """Nothing for an object that is not one of the teams' queues, flavors or cohorts."""
+    if not step.resource.type.startswith("kubernetes:kueue.x-k8s.io/") or not (shares := around.shares(step)):
+        return
+    (old, new), kind, name = shares, step.resource.inputs["kind"], at(step.resource.inputs, "metadata.name")
+    if kind == "ClusterQueue" and step.new and name in new.placed:
+        was, now = old.placed.get(name, {}) if old else {}, new.placed[name]
+        if was == now:
+            yield Effect(Harm.CHANGES, "changes where the team's jobs may run or borrow. Running jobs go on")
+        elif any(now.get(flavor, 0) < nodes for flavor, nodes in was.items()):
+            text = f"the share goes from {_share(was)} to {_share(now)}, and no VM is touched. Running jobs go on, "
+            yield Effect(Harm.RESTARTS, f"{text}but those beyond it are then borrowers, which an owner can preempt")
+        else:
+            text = f"the share goes from {_share(was)} to {_share(now)}, and no VM is touched"
+            yield Effect(Harm.CHANGES, f"{text}. The team's jobs can preempt borrowers there")
+    elif kind == "Cohort" and step.op == "update" and str(name).startswith(COHORT):
+        yield Effect(Harm.CHANGES, f"leaves {counted(sum(new.unowned.values()), 'node')} in no share, for any team")
+    elif kind == "ResourceFlavor" and step.op == "update" and name in new.flavors:
+        yield Effect(Harm.CHANGES, "changes which jobs are admitted to these nodes. Running jobs go on")
+
+
+def of_chart(step: Step, around: Surroundings) -> Iterator[Effect]:
+    if (name := step.resource.inputs.get("name")) not in ("kueue", "jobset"):
+        return
+    if step.op == "update":
+        yield Effect(Harm.CHANGES, f"restarts {name}. Running jobs go on, and new ones wait for it")
+    elif step.old:
+        yield Effect(Harm.DESTROYS, f"uninstalls {name}, and nothing looks after its jobs any longer")
+    elif name == "kueue" and not around.is_first(step):
+        text = "installs kueue. The teams' new jobs wait in its queues. Those that run go on, and use no share"
+        yield Effect(Harm.CHANGES, text)
+    else:
+        yield Effect(Harm.ADDS, f"installs {name} on the system pool")
+
+
+def _share(nodes: Nodes) -> str:
+    return listed(f"{count:,} of {flavor}" for flavor, count in nodes.items()) or "nothing"
+
+
 def _labels(namespace: Resource | None) -> dict[str, Any]:
     labels = at(namespace and namespace.inputs, "metadata.labels")
     return labels if isinstance(labels, dict) else {}
 
 
 def _may_use_host_network(namespace: Resource | None) -> bool:
-    return _labels(namespace).get(_HOST_NETWORK) == "allowed"
+    return team_policy.may_use_host_network(_labels(namespace))
 
 
 def _refused(workload: Resource, around: Surroundings) -> str:
@@ -66,54 +96,6 @@ def _refused(workload: Resource, around: Surroundings) -> str:
         return ""
     found: list[str] = []
     for spec in pods.specs(workload):
-        found += [*_takes_nodes(spec, name), *_controls_node(spec)]
-        if not _may_use_host_network(namespace):
-            found += _uses_host_network(spec)
         priority_class = around.find("PriorityClass", spec.get("priorityClassName"), workload)
-        priority = at(priority_class and priority_class.inputs, "value")
-        if _exceeds(priority, 0) or str(spec.get("priorityClassName")).startswith("system-"):
-            found.append("a priority above 0")
+        found += team_policy.refused(spec, _labels(namespace), at(priority_class and priority_class.inputs, "value"))
     return ", ".join(dict.fromkeys(found))
-
-
-def _exceeds(value: Any, limit: int) -> bool:
-    return isinstance(value, int | float) and value > limit
-
-
-def _takes_nodes(spec: Object, team: str) -> Iterator[str]:
-    borrows = spec.get("priorityClassName") == _BORROW
-    if spec.get("nodeName"):
-        yield "nodeName"
-    for toleration in items(spec, "tolerations"):
-        key = at(toleration, "key")
-        own = at(toleration, "operator") in (None, "", "Equal") and at(toleration, "value") == team
-        if not key:
-            yield "a toleration with no key"
-        elif key == "CriticalAddonsOnly" or (key == TEAM_LABEL and not own and not borrows):
-            yield f"a toleration of {key}"
-    if borrows and _exceeds(spec.get("terminationGracePeriodSeconds"), _BORROWERS_GRACE):
-        yield "terminationGracePeriodSeconds"
-
-
-def _controls_node(spec: Object) -> Iterator[str]:
-    yield from (name for name in ("hostPID", "hostIPC") if spec.get(name))
-    for container in containers(spec):
-        if at(container, "securityContext.privileged"):
-            yield "privileged"
-        if at(container, "securityContext.procMount") not in (None, "Default"):
-            yield "procMount"
-        added = items(container, "securityContext.capabilities.add")
-        yield from (f"the capability {name}" for name in added if name not in _CAPABILITIES.split())
-    for volume in items(spec, "volumes"):
-        if isinstance(volume, dict):
-            yield from (kind for kind in volume if kind not in ("name", *_VOLUMES.split()))
-
-
-def _uses_host_network(spec: Object) -> Iterator[str]:
-    if spec.get("hostNetwork"):
-        yield "hostNetwork"
-    for container in containers(spec):
-        if any(at(port, "hostPort") for port in items(container, "ports")):
-            yield "hostPort"
-        if any(at(container, f"{handler}.{way}.host") for handler in _HANDLERS for way in ("httpGet", "tcpSocket")):
-            yield "a probe's host"

@@ -9,7 +9,6 @@ from kilonode.changes.update import Step
 from kilonode.core import names
 from kilonode.core.model.machines import Machine
 from kilonode.core.model.values import changed
-from kilonode.core.refusals.objects import TEAM_LABEL
 
 IMAGE = "virtualMachineProfile.storageProfile.imageReference.id"
 SSH_KEYS = "virtualMachineProfile.osProfile.linuxConfiguration.ssh"
@@ -57,7 +56,6 @@ def of_tags(step: Step) -> Iterator[Effect]:
     for part in ("label", "taint"):
         if keys := changed(*_template(step, part)):
             yield Effect(Harm.CHANGES, f"changes running nodes' {part}s ({', '.join(keys)}) at once, and evicts no job")
-    yield from _team(*step.sides(lambda machine: machine.node_template("taint").get(TEAM_LABEL)))
     old, new = _tag(step, names.MAX_UNAVAILABLE_TAG)
     if old and old != new and _is_none(new):
         yield Effect(Harm.CHANGES, "updates no more nodes, though one that is being reimaged finishes")
@@ -117,16 +115,3 @@ def _kept(step: Step, around: Surroundings) -> Iterator[str]:
 
 def _template(step: Step, part: str) -> list[dict[str, str]]:
     return [side or {} for side in step.sides(lambda machine: machine.node_template(part))]
-
-
-def _team(*taints: str | None) -> Iterator[Effect]:
-    old, new = (taint and taint.rpartition(":")[0] for taint in taints)
-    if old == new:
-        return
-    if old and new:
-        text = f"the pool moves from the team {old} to {new}"
-    elif new:
-        text = f"the pool becomes the team {new}'s, and closes to other teams"
-    else:
-        text = f"the pool leaves the team {old}, and opens to every team"
-    yield Effect(Harm.CUTS_OFF, f"{text}. Running jobs go on")

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from kilonode.core.model.values import at, items
+from kilonode.core.names import FILE_SYSTEM_LABEL, TEAM_LABEL
 from kilonode.core.refusals import Refusal
 
-TEAM_LABEL = "kilonode/team"
-"""The label and the taint of a team's nodes, and the label of its namespace."""
 _GANGS = "podgroups.scheduling.x-k8s.io"
+_FILE_SYSTEMS = "cluster.fileSystems."
 _RETENTION = "spec.persistentVolumeClaimRetentionPolicy"
 # By API group and kind: what goes with it.
 _HELD = {
@@ -56,6 +56,8 @@ class Holder:
         if name == _GANGS:
             return cls(kind, name, "cluster.kubernetesVersion or cluster.scheduler.gang", digests)
         name = f"{namespace}/{name}" if namespace else name
+        if file_system := (at(body, "metadata.labels") or {}).get(FILE_SYSTEM_LABEL):
+            return cls(kind, name, f"{_FILE_SYSTEMS}{file_system}", digests) if namespace else None
         if kind != "apps:StatefulSet":
             return cls(kind, name, "cluster.manifests", digests)
         if not items(body, "spec.volumeClaimTemplates"):
@@ -72,6 +74,9 @@ class Holder:
                     f"would delete the claims of the replicas that {what} loses. To keep them, set whenScaled: Retain"
                 )
                 yield Refusal("kills-jobs", self.setting, reason)
+        elif self.setting.startswith(_FILE_SYSTEMS):
+            reason = f"would delete {what}. Its files stay, but a job that mounts it could not start again"
+            yield Refusal("kills-jobs", self.setting, f"{reason}. End those jobs first, or the update waits for them")
         elif self.is_deleted_whole:
             yield Refusal("kills-jobs", self.setting, f"would delete {what}, and {_HELD[self.kind]}. {self._way(new)}")
 

@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from kilonode.core.model.values import at, changed, items, unknown_at
+from kilonode.core.objects import CLUSTER_WIDE, group_and_kind
 from kilonode.core.quantities import quantity
 from kilonode.core.refusals.objects import REPLACED_FOR
 from kilonode.offline.cloud import Properties
@@ -76,7 +77,8 @@ def replacing(type_token: str, old: Properties, new: Properties, *, mutable_data
     if not mutable_data or new.get("immutable"):
         paths += _DATA.get(kind, ())
     found = [path for path in paths if at(old, path) != at(new, path)]
-    if len({at(side, "metadata.namespace") or "default" for side in (old, new)}) > 1:
+    namespaces = {at(side, "metadata.namespace") or "default" for side in (old, new)}
+    if len(namespaces) > 1 and group_and_kind(new) not in CLUSTER_WIDE:
         found.append("metadata.namespace")
     for path in _spec("containers initContainers") if kind == "core:Pod" else ():
         was, now = ([[at(c, key) for key in _OF_A_CONTAINER.split()] for c in items(side, path)] for side in (old, new))

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kilonode.rehearsal.images.programs import METRICS_SERVER, Programs
+from kilonode.rehearsal.images.programs import CHARTED, METRICS_SERVER, Programs
 from kilonode.rehearsal.sandbox import host
 
 Contents = Mapping[str, Path | bytes]
@@ -23,6 +23,8 @@ _CHECKERS = {"alertmanager": "amtool", "prometheus": "promtool"}
 _PROGRAM_BY_REPOSITORY = {
     "alertmanager": "alertmanager",
     "coredns": "coredns",
+    "jobset": "jobset",
+    "kueue": "kueue",
     "metrics-server": METRICS_SERVER,
     "nginx-unprivileged": "nginx",
     "node-exporter": "node_exporter",
@@ -42,6 +44,8 @@ def stand_in(image: str, programs: Programs) -> bytes:
     if program is None:
         # Its name is in it, so that no two images share a layer.
         return oci({"bin/busybox": programs["busybox"], "name": image.encode()}, ["/bin/busybox", "sleep", "inf"])
+    if program in CHARTED:
+        return oci({"manager": programs[program]}, user="65532")
     contents = {f"bin/{program}": programs[program]}
     contents |= {name: programs.debian / name for name in _COMPANIONS.get(program, [])}
     if checker := _CHECKERS.get(program):

@@ -22,6 +22,7 @@ SYSCTLS = (
 # These reach the host's kernel or hardware. init.sh does the same for /proc/sys.
 HIDDEN_PATHS = ("/proc/acpi", "/proc/kcore", "/proc/scsi", "/proc/sysrq-trigger", "/sys/firmware")
 READ_ONLY_PATHS = ("/proc/bus", "/proc/fs", "/proc/irq")
+EXPORTS = "/srv/exports"
 INIT = "usr/local/sbin/rehearsal-init"
 
 _MANAGEMENT = ENDPOINTS["MANAGEMENT_URL"]
@@ -56,6 +57,10 @@ CONTAINER_FILES = {
     "usr/local/sbin/runc": File(
         content=(FILES / "runc.sh").read_text(),
         effect="wraps runc: no privileged container starts, and every container has the highest OOM score",
+    ),
+    "usr/sbin/mount.nfs": File(
+        content=(FILES / "mount-nfs.sh").read_text(),
+        effect=f"mounts a folder that all machines share in place of each export, from {EXPORTS}",
     ),
     "etc/systemd/system/kilonode-health.service.d/rehearsal.conf": File(
         content="[Service]\nBindReadOnlyPaths=/run/rehearsal/kmsg:/dev/kmsg\n",

@@ -31,12 +31,16 @@ CLOUD_PROGRAMS = ("cluster-autoscaler", "cloud-controller-manager")
 """They have no package, and run only from --binaries."""
 METRICS_SERVER = "metrics-server"
 """Nor has this."""
+CHARTED = ("kueue", "jobset")
+"""Nor have these. Each also needs its Helm chart, as the folder NAME-chart."""
 _REPORTED = (*_FROM_CONDA, "etcd", "containerd", "runc", "prometheus", "alertmanager", "node_exporter", "nginx")
 
 
 class Programs:
     def __init__(self, binaries: Path | None) -> None:
         self.own = _own(binaries) if binaries else {}
+        charts = {name: binaries.resolve() / f"{name}-chart" for name in CHARTED if binaries and name in self.own}
+        self.charts = {name: chart for name, chart in charts.items() if chart.is_dir()}
         self.debian = cache.folder(f"rehearsal/debian-{cache.digest(map(str.encode, _PACKAGES))}", _extract) / "root"
         folder = conda.install(*_CONDA)
         self.paths = (
@@ -49,8 +53,9 @@ class Programs:
         return self.paths[name]
 
     def identity(self) -> bytes:
-        """Changes when any program does."""
-        return repr([(path, path.stat().st_size, path.stat().st_mtime) for path in self.paths.values()]).encode()
+        """Changes when any program does that a machine's image may hold."""
+        paths = (path for name, path in self.paths.items() if name not in CHARTED)
+        return repr([(path, path.stat().st_size, path.stat().st_mtime) for path in paths]).encode()
 
     def has_coscheduling(self) -> bool:
         return "kube-scheduler" in self.own and b"Coscheduling" in self["kube-scheduler"].read_bytes()
@@ -77,7 +82,7 @@ class Programs:
 
 
 def _own(folder: Path) -> dict[str, Path]:
-    names = (*_FROM_CONDA, *_FROM_DEBIAN, *CLOUD_PROGRAMS, METRICS_SERVER)
+    names = (*_FROM_CONDA, *_FROM_DEBIAN, *CLOUD_PROGRAMS, METRICS_SERVER, *CHARTED)
     if not folder.is_dir():
         raise BadInput(f"--binaries: {folder} is not a folder")
     cache.hold(folder)

@@ -1,7 +1,7 @@
 import pytest
 
+from kilonode.components.allocatable import allocatable
 from kilonode.components.boot import bake
-from kilonode.components.workers.allocatable import allocatable
 from kilonode.core.azure import sizes
 from tests.support.program.settings import A100, HELD, REGISTRY, SHAPE, errors, stack
 

@@ -75,6 +75,17 @@ class Node:
         return any(taint["key"] == key for taint in self.taints)
 
 
+class Wait(NamedTuple):
+    """Of a pod that the scheduler has yet to place."""
+
+    gang: str
+    selector: frozenset[tuple[str, str]]
+    tolerated: frozenset[str]
+    """The keys of its tolerations."""
+    is_admitted: bool
+    """By Kueue."""
+
+
 class Pod(NamedTuple):
     namespace: str
     name: str
@@ -88,6 +99,8 @@ class Pod(NamedTuple):
     in_gang: bool
     created: float
     terminating: bool
+    of_a_job: bool = False
+    wait: Wait | None = None
 
 
 class ScaleSet(NamedTuple):
@@ -100,6 +113,8 @@ class ScaleSet(NamedTuple):
     taints: list[Json]
     ever_managed: frozenset[str]
     """The keys that it has had in this leader's time. A VM may have booted with ones that have since been removed."""
+    gpus: int = 0
+    """Of each node. One that is restarting shows none."""
 
 
 class Outcome(Enum):

@@ -38,6 +38,7 @@ def change(worker: Worker, ledger: Ledger, limits: Limits) -> Change | None:
 
     # Once Azure has restarted the VM, nothing of its pods still runs.
     is_dead = bool(worker.case and worker.case.climbed and worker.pods and not node.is_ready)
+    is_dead = is_dead or (limits.enabled and _is_given_up(worker))
     if is_dead and not node.has_taint(_OUT_OF_SERVICE["key"]):
         wanted = replace(wanted, taints=[*wanted.taints, _OUT_OF_SERVICE])
     elif not is_dead and _OUT_OF_SERVICE in node.taints:
@@ -46,6 +47,16 @@ def change(worker: Worker, ledger: Ledger, limits: Limits) -> Change | None:
     if worker.scale_set:
         wanted = _as_its_pool(wanted, worker.scale_set, is_busy=bool(worker.pods))
     return None if wanted is node else Change(node, wanted, events)
+
+
+def _is_given_up(worker: Worker) -> bool:
+    """Whether jobs have deleted their pods on a silent node. A JobSet restarts only once the last of those has gone.
+
+    The node may still run them, which a Job allows and a StatefulSet does not.
+    """
+    ending = [pod for pod in worker.pods if pod.terminating]
+    is_silent = worker.is_ours and worker.node.status("Ready") == "Unknown"
+    return is_silent and bool(ending) and all(pod.of_a_job for pod in ending)
 
 
 def _is_faulty(node: Node) -> bool:

@@ -2,10 +2,10 @@
 
 from kilonode.core.quantities import quantity
 
-from .. import config
-from ..boot.worker import KUBE_RESERVED
-from ..config.pool import RDMA, RDMA_PODS
-from ..passthrough.node import EVICTION_HARD
+from . import config
+from .boot.worker import KUBE_RESERVED
+from .config.pool import RDMA, RDMA_PODS
+from .passthrough.node import EVICTION_HARD
 
 # The kernel keeps about 2% of the memory for itself, and so does ext4 of a disk.
 _USABLE = 0.98 * 2**30

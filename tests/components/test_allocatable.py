@@ -1,7 +1,7 @@
 import pytest
 
+from kilonode.components.allocatable import allocatable
 from kilonode.components.config.cluster import Cluster
-from kilonode.components.workers.allocatable import allocatable
 
 
 def offered(**kubelet):
