@@ -1,21 +1,43 @@
 """Judges the objects of files, for `kilonode check`."""
 
 import os
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
 from kilonode.core.findings import Finding
 from kilonode.core.manifests import Document
 from kilonode.core.model.resources import Resource, Stack
+from kilonode.core.objects import drop_stray_namespaces
 
 from . import waivers
-from .registry import RULES
+from .registry import PACKS, RULES
 
 
-def judge(documents: list[Document], waiver_file: Path | None) -> list[Finding]:
+class Deployed(NamedTuple):
+    """The stack whose cluster the objects are for."""
+
+    name: str
+    resources: Sequence[Resource]
+
+
+def judge(documents: list[Document], waiver_file: Path | None, deployed: Deployed | None = None) -> list[Finding]:
     accepted = waivers.load(waiver_file, RULES) if waiver_file else []
-    stack = Stack([Resource("kubernetes", "", each.body, file=each.file, line=each.line) for each in documents])
-    found = [finding for rule in RULES.values() for finding in rule.judge(stack)]
+    drop_stray_namespaces([each.body for each in documents])
+    objects = [Resource("kubernetes", "", each.body, file=each.file, line=each.line) for each in documents]
+    alone, name = Stack(objects), deployed.name if deployed else None
+    found = [finding for rule in PACKS["cluster"] for finding in rule.judge(alone)]
+    whole = _applied(objects, deployed.resources) if deployed else alone
+    # What is wrong with the stack itself is for its preview to say.
+    found += [each for rule in PACKS["workloads"] for each in rule.judge(whole) if each.file or not each.waivable]
     on_files = [rule.name for rule in RULES.values() if rule.judges_files]
     unused = waivers.unused(accepted, found, on_files, None, os.path.relpath(waiver_file) if waiver_file else None)
-    return [waivers.apply(finding, accepted, None, date.today()) for finding in found] + unused
+    # A researcher's few files would leave most waivers unused.
+    return [waivers.apply(finding, accepted, name, date.today()) for finding in found] + ([] if deployed else unused)
+
+
+def _applied(objects: list[Resource], resources: Sequence[Resource]) -> Stack:
+    """An object of the files takes the place of its namesake. A team's namespace stays the team's."""
+    names = {each.label for each in objects if each.inputs["kind"] != "Namespace"}
+    return Stack([*(each for each in resources if each.label not in names), *objects])

@@ -7,7 +7,7 @@ from .cluster import alerts, api_servers, backups, capacity, etcd, kubelet, node
 from .cluster.readers.roles import by_role
 from .cluster.security import access, credentials, exposure, identity, isolation, unsafe
 from .rule import Rule
-from .workloads import agents, dns, fabrics, gangs, jobs
+from .workloads import admission, agents, dns, fabrics, gangs, jobs, starting
 from .workloads.readers.templates import rendered
 
 
@@ -17,7 +17,7 @@ def _declared(*modules: ModuleType) -> list[Rule]:
 
 _CLUSTER = _declared(etcd, backups, api_servers, alerts, scheduling, removal, nodes, kubelet, capacity)
 _CLUSTER += _declared(isolation, exposure, access, identity, credentials, unsafe)
-_WORKLOADS = _declared(agents, dns, jobs, gangs, fabrics)
+_WORKLOADS = _declared(agents, dns, jobs, gangs, fabrics, admission, starting)
 PACKS = {
     "cluster": [replace(rule, check=by_role(rule.check)) if rule.needs_roles else rule for rule in _CLUSTER],
     "workloads": [replace(rule, check=rendered(rule.check), judges_files=True) for rule in _WORKLOADS],

@@ -16,6 +16,8 @@ class Mismatch(NamedTuple):
     resource: Resource
     found: str
     wanted: str
+    remedy: str = ""
+    """For this cause, in place of the rule's."""
 
 
 Mismatches = Iterator[Mismatch | Unreadable]
@@ -62,7 +64,7 @@ class Rule:
         if isinstance(seen, Unreadable):
             message = f"cannot be judged: {seen}"
         else:
-            message = f"found {seen.found}, wanted {seen.wanted}. {self.remedy}"
+            message = f"found {seen.found}, wanted {seen.wanted}. {seen.remedy or self.remedy}"
         where = seen.resource
         return Finding(self.name, self.level, where.label, message, where.file, where.line, where.urn)
 

@@ -1,5 +1,6 @@
 """Kueue and JobSet, each a pinned Helm release on the system pool. A stack that has its own keeps that."""
 
+import json
 from collections.abc import Iterator
 from string import ascii_lowercase, digits
 
@@ -9,7 +10,7 @@ from kilonode.core.objects import Identity, Object
 from .. import releases
 from ..config.checks.shares import own_definition
 from ..config.cluster import Cluster
-from .objects import as_yaml, render
+from .objects import render
 from .placement import on_system_pool
 
 API = "helm.sh/v3"
@@ -41,7 +42,8 @@ def objects(cluster: Cluster, manifests: list[Object]) -> Iterator[Object]:
         yield from render("jobset.yaml", version=releases.JOBSET, tag=f"v{releases.JOBSET}", size=sized(2), **shared)
     if not has_own_kueue(manifests):
         (config,) = render("kueue-config.yaml", team_label=TEAM_LABEL, uncounted=_UNCOUNTED)
-        values = {"version": releases.KUEUE, "tag": f"v{releases.KUEUE}", "config": as_yaml(config)}
+        # JSON is YAML with every string quoted. Go would read a bare y as a boolean.
+        values = {"version": releases.KUEUE, "tag": f"v{releases.KUEUE}", "config": json.dumps(config, indent=2)}
         *always, on_host_network = render("kueue.yaml", size=sized(1), **values, **shared)
         yield from always
         if overlay:

@@ -2,7 +2,7 @@
 
 from kilonode.core.model.values import items
 from kilonode.core.names import POOL_LABEL, SYSTEM
-from kilonode.core.objects import Object, at, identity, pod_of
+from kilonode.core.objects import Object, at, identity, pod_of, tolerates
 
 from ..config.cluster import Cluster
 from ..config.pool import Taint
@@ -61,8 +61,5 @@ def _system_tolerations(cluster: Cluster) -> list[Object]:
 
 def _tolerated(taint: Taint, tolerations: list[Object]) -> bool:
     return taint.effect == "PreferNoSchedule" or any(
-        (each.get("key") or taint.key) == taint.key
-        and (each.get("effect") or taint.effect) == taint.effect
-        and (each.get("operator") == "Exists" or (each.get("value") or "") == taint.value)
-        for each in tolerations
+        tolerates(each, taint.key, taint.value, taint.effect) for each in tolerations
     )

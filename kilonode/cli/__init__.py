@@ -100,12 +100,21 @@ def check_files(
         list[str] | None,
         typer.Option(metavar="GLOB", help="Skip the files and folders that match, at any depth. May be repeated."),
     ] = None,
+    stack: Annotated[
+        str | None,
+        typer.Option(
+            "--stack",
+            metavar="STACK",
+            help="Also say whether this stack's cluster would accept and start them. It runs the project's program.",
+        ),
+    ] = None,
+    sets: Sets = None,
     output: Output = "text",
 ) -> None:
     """Check Kubernetes manifests, and kubelet and scheduler config files, with the packs' rules."""
     from kilonode.cli.check import refusal, run
 
-    report = run(paths, exclude or ())
+    report = run(paths, exclude or (), stack, sets or ())
     try:
         _finish(report, output, "check")
     except typer.Exit as verdict:

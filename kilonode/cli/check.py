@@ -13,7 +13,7 @@ from kilonode.core.errors import BadInput
 from kilonode.core.findings import Finding
 from kilonode.core.manifests import Document, ManifestError
 from kilonode.core.report import Report, Resource
-from kilonode.policies.check import judge
+from kilonode.policies.check import Deployed, judge
 
 STDIN = "<stdin>"
 UNREADABLE = "unreadable-file"
@@ -32,13 +32,17 @@ _KINDS = {
 }
 
 
-def run(paths: Sequence[str], excluded: Sequence[str] = ()) -> Report:
+def run(
+    paths: Sequence[str], excluded: Sequence[str] = (), stack: str | None = None, sets: Sequence[str] = ()
+) -> Report:
     """`-` is standard input. Everything is judged together, so a binding in one file reaches an agent in another.
 
     What cannot be read is a finding of the rule `UNREADABLE`, so that no format shows a pass.
     """
     if "" in paths:
         raise BadInput("a path is empty: name a file, a folder, or - for standard input")
+    if sets and stack is None:
+        raise BadInput("--set changes a setting of a stack, so it needs --stack")
     reader = _Reader(Exclusions(excluded))
     for path in dict.fromkeys(paths):
         reader.add(path)
@@ -47,12 +51,18 @@ def run(paths: Sequence[str], excluded: Sequence[str] = ()) -> Report:
     if not documents:
         raise BadInput("\nerror: ".join(problems) or "no manifests: --exclude leaves none")
     try:
-        findings = judge(documents, _waiver_file())
+        findings = judge(documents, _waiver_file(), None if stack is None else _previewed(stack, sets))
     except BadInput as error:
         raise BadInput("\nerror: ".join([*problems, str(error)])) from None
     unread = [Finding(UNREADABLE, "mandatory", "", e.problem, e.file, e.line) for e in reader.errors]
     notes = [*reader.notes, *reader.exclusions.notes()]
     return Report([_resource(document) for document in documents], [*unread, *findings], notes=notes)
+
+
+def _previewed(stack: str, sets: Sequence[str]) -> Deployed:
+    from kilonode.cli import previewed
+
+    return previewed.load(stack, sets)
 
 
 def refusal(report: Report) -> BadInput | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 # Not conda/, whose Pulumi CLI runs on after this process has ended, as under `make up`.
-_PRUNED = ("go", "hubs", "pyc", "rehearsal", "revisions")
+_PRUNED = ("go", "hubs", "previews", "pyc", "rehearsal", "revisions")
 _UNUSED_SECONDS = 14 * 24 * 3600
 _held: dict[Path, BinaryIO] = {}
 

@@ -94,6 +94,16 @@ def containers(spec: Object) -> list[Any]:
     return items(spec, "containers") + items(spec, "initContainers")
 
 
+def tolerates(toleration: object, key: str, value: str, effect: str) -> bool:
+    """Whether it matches that taint."""
+    given = at(toleration)
+    return (
+        (given.get("key") or key) == key
+        and (given.get("effect") or effect) == effect
+        and (given.get("operator") == "Exists" or (given.get("value") or "") == value)
+    )
+
+
 def images(value: object) -> list[str]:
     """Of every pod template in it. One that is not text, such as an unknown, is left out."""
     found = (at(container).get("image") for spec in pod_specs(value) for container in containers(spec))

@@ -47,6 +47,11 @@ class Project:
     def release(self) -> pins.Release:
         return pins.release(self.root)
 
+    @property
+    def shared(self) -> dict[str, yaml.Node]:
+        """The settings that Pulumi.yaml gives every stack."""
+        return stack_files.project_config(self._document, self.name)
+
     def packs(self) -> list[Path]:
         """The project's policy packs, or Kilonode's own for a program that has none."""
         for root in (self.root, copies.source("policies").parent):
@@ -70,7 +75,7 @@ class Project:
         path = self.stack_file(stack)
         document = stack_files.read(path)
         config = stack_files.stack_config(document, path.name, self.name)
-        shared = stack_files.project_config(self._document, self.name)
+        shared = self.shared
         for override in overrides:
             key = qualified(override.key, self.name)
             # A stack's value replaces the project's whole, so a change to one part starts from the project's.

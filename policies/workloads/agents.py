@@ -13,6 +13,7 @@ from .readers.objects import api_group, mapping, of_kind, possible_namespace
 from .readers.pods import Pod, Workload, daemon_sets
 from .readers.templates import unrendered
 
+_BY_SLICES = "Change that role, and let its account list and watch EndpointSlices."
 _ROLE = r"""(?m)^[^#\n]*?(?<![\w-])role["']?\s*:\s*["']?"""
 _ENDPOINTS_DISCOVERY = re.compile(_ROLE + r"endpoints(?![\w-])")
 _UNRENDERED_DISCOVERY = re.compile(_ROLE + r"(\$\{|\{\{(?![ -]*\$labels))")
@@ -100,7 +101,7 @@ def endpoint_slices(resource: Resource, stack: Stack) -> Mismatches:
     if kind == "Service":
         yield from _service_over_agents(resource, stack)
     elif kind == "Endpoints":
-        yield Mismatch(resource, "a hand-made Endpoints object", "an EndpointSlice")
+        yield Mismatch(resource, "a hand-made Endpoints object", "an EndpointSlice", "Write it as an EndpointSlice.")
     elif kind == "ConfigMap":
         # Any ConfigMap may hold an output, such as a CA's certificate. Only scrape settings must be readable.
         data = peek(resource.inputs, "data")
@@ -108,16 +109,16 @@ def endpoint_slices(resource: Resource, stack: Stack) -> Mismatches:
             scrapes = "prometheus" in str(key) or "scrape" in str(key)
             text = str((get if scrapes else peek)(resource.inputs, "data", key))
             if "kubernetes_sd_configs" in text and _ENDPOINTS_DISCOVERY.search(text):
-                yield Mismatch(resource, f"discovery with role: endpoints in {key}", "role: endpointslice")
+                yield Mismatch(resource, f"discovery with role: endpoints in {key}", "role: endpointslice", _BY_SLICES)
             elif "kubernetes_sd_configs" in text and _UNRENDERED_DISCOVERY.search(text):
                 yield unrendered(resource, f"a discovery's role in {key}")
     elif kind == "ScrapeConfig":
         if "endpoints" in (str(leaf).lower() for leaf in leaves(resource.get("spec", "kubernetesSDConfigs"))):
-            yield Mismatch(resource, "discovery with role: Endpoints", "role: EndpointSlice")
+            yield Mismatch(resource, "discovery with role: Endpoints", "role: EndpointSlice", _BY_SLICES)
     elif resource.get("spec", "serviceMonitorSelector") is not None:
         role = resource.get("spec", "serviceDiscoveryRole", default="Endpoints")
         if role != "EndpointSlice":
-            yield Mismatch(resource, f"serviceDiscoveryRole {role}", "EndpointSlice")
+            yield Mismatch(resource, f"serviceDiscoveryRole {role}", "EndpointSlice", _BY_SLICES)
 
 
 def _service_over_agents(service: Resource, stack: Stack) -> Mismatches:
@@ -137,4 +138,4 @@ def _service_over_agents(service: Resource, stack: Stack) -> Mismatches:
         _ = [(get(selector, key), get(pod.labels, key)) for key in selector]
         _ = [get(spec, key) for key in ("clusterIP", "internalTrafficPolicy", "type")]
         wanted = "a headless Service (clusterIP: None) or a node-local one (internalTrafficPolicy: Local)"
-        yield Mismatch(service, f"a cluster IP over {pod.owner.label}", wanted)
+        yield Mismatch(service, f"a cluster IP over {pod.owner.label}", wanted, "Set one of those two in its spec.")

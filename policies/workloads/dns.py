@@ -59,9 +59,11 @@ def anti_affinity(workload: Workload, _: Stack) -> Mismatches:
         if any(_repels_its_replicas(term, pod) for term in required):
             continue
         found = "only preferred anti-affinity" if affinity else "no anti-affinity"
+        remedy = ""
         if required:
             found = "required anti-affinity that misses its own pods or is not by hostname"
-        yield Mismatch(workload.resource, found, f"required anti-affinity to its own pods by {_HOSTNAME}")
+            remedy = "Correct that term's topologyKey, labelSelector and namespaces."
+        yield Mismatch(workload.resource, found, f"required anti-affinity to its own pods by {_HOSTNAME}", remedy)
 
 
 def _names_a_service(pod: Pod) -> bool:

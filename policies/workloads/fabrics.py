@@ -1,21 +1,27 @@
 """Whether a job that asks for RDMA stays in one InfiniBand fabric."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from kilonode.core.model.machines import Machine
 from kilonode.core.model.resources import Stack, Unreadable, each, get
-from kilonode.core.names import FABRIC_LABEL
+from kilonode.core.names import FABRIC_LABEL, GPU
 
 from ..rule import Mismatch, Mismatches, as_rule, for_each
-from .jobs import is_independent, serves
+from .jobs import EXCLUSIVE, gpu_pods, is_independent, serves
 from .readers.pod_groups import Gang, PodGroups
 from .readers.pods import Pod, Workload, workloads
 from .readers.pools import Pools
+from .readers.queues import Queues
+from .readers.runtimes import pods_of
 
 _KUEUE = "kueue.x-k8s.io"
 _ONE, _ROOM = f"one value of {FABRIC_LABEL} for all of them", "a fabric that holds them all"
 
-Gap = tuple[str, str]
+_GPUS_PER_NODE = 8
+
+Gap = tuple[str, str, str]
+"""What was found, what was wanted, and a remedy in place of the rule's."""
 
 
 def _asks(pod: Pod) -> bool:
@@ -28,43 +34,82 @@ def _asks(pod: Pod) -> bool:
     "rdma-one-fabric",
     what="A job of several pods that ask for RDMA is held to one InfiniBand fabric, which has room for it.",
     reason="No InfiniBand joins two fabrics, and NCCL hangs when its ranks are on both.",
-    remedy="Give every pod the same nodeSelector for kilonode/fabric. Under Kueue, annotate them "
-    "kueue.x-k8s.io/podset-required-topology: kilonode/fabric.",
-    cannot_see="Without a stack, the fabrics and their sizes. Nor what else runs there, a privileged pod that asks "
-    "for no device, a TrainJob's runtime, or whether Kueue's flavor has that topology.",
+    remedy="Run it as a Job or a JobSet in a team's namespace, whose queue chooses a fabric; `check --stack` knows of "
+    "that. Or give every pod the same nodeSelector for kilonode/fabric.",
+    cannot_see="Without a stack, the fabrics and the teams: a JobSet is then taken to be a team's. Nor what else runs "
+    "there, a privileged pod that asks for no device, or whether a flavor of your own has that topology.",
 )
 @for_each(workloads)
 def one_fabric(job: Workload, stack: Stack) -> Mismatches:
-    own = [pod for pod in job.readable_pods if _asks(pod)]
-    if not own or job.kind == "TrainJob" or serves(job) or is_independent(job):
+    own = [pod for pod in pods_of(job, stack) if _asks(pod)]
+    if not own or serves(job) or is_independent(job):
         return
-    groups = stack.view(PodGroups)
+    groups, pools = stack.view(PodGroups), stack.view(Pools)
     gang = next((found for pod in own if isinstance(found := groups.joined(pod), Gang)), None)
+    topologies = set(filter(None, job.annotated(EXCLUSIVE)))
+    # Kilonode installs JobSet only beside the teams' queues.
+    is_presumed = job.kind == "JobSet" and not pools.are_known and not topologies and not any(map(_named, own))
+    is_queued = is_presumed or stack.view(Queues).admit_whole(job)
 
     def judge() -> Gap | None:
         members = {pod.identity: pod for pod in (*(groups.members(gang) if gang else ()), *own)}
-        return _gap([pod for pod in members.values() if _asks(pod) and pod.count], stack.view(Pools))
+        pods = [pod for pod in members.values() if _asks(pod) and pod.count]
+        if is_queued and all(pod.owner.label == job.resource.label for pod in pods) and len(_all_named(pods)) < 2:
+            return None  # job-can-start judges its size.
+        if FABRIC_LABEL in topologies:  # Each of its Jobs gets one.
+            jobs = (replace(pod, holders=pod.holders[3:]) for pod in pods)
+            return next(filter(None, (_gap([pod], pools, held=True) for pod in jobs)), None)
+        return _gap(pods, pools, held=_held_by_kueue(pods))
 
     # A gang is judged once, however many workloads are in it.
     if gap := stack.once((_gap, (gang.name, gang.group) if gang and len(own) == 1 else job), judge):
         yield Mismatch(job.resource, *gap)
 
 
-def _gap(pods: list[Pod], pools: Pools) -> Gap | None:
+@as_rule(
+    "rdma-unused",
+    what="A job that spans the nodes of a fabric should ask for their InfiniBand ports.",
+    reason="Without them NCCL falls back to Ethernet in silence, with a small part of the bandwidth.",
+    remedy="Add rdma/ib: 1 to the limits of its GPU containers.",
+    cannot_see="Without a stack, any job that names no fabric. Nor whether its pods talk much.",
+    level="advisory",
+)
+@for_each(workloads)
+def unused(job: Workload, stack: Stack) -> Mismatches:
+    with suppress(Unreadable):  # gang-required reports it.
+        pods, pools = [pod for pod in pods_of(job, stack) if pod.uses_gpus], stack.view(Pools)
+        if not gpu_pods(job) or not pods or any(map(_asks, pods)):
+            return
+        if any(get(each, "securityContext", "privileged") for pod in pods for each in pod.containers):
+            return
+        sets = {one for pod in pods for one in pools.sets(pod) if pools.room(pod, one)}
+        on_fabrics = all(one.fabric for one in sets) if sets else all(map(_named, pods))
+        gpus = sum(pod.count * pod.requests.get(GPU, 0) for pod in pods)
+        if on_fabrics and gpus > max((one.size.gpus for one in sets), default=_GPUS_PER_NODE):
+            yield Mismatch(
+                job.resource, f"{gpus:.0f} GPUs on InfiniBand nodes, and no request for their ports", "rdma/ib"
+            )
+
+
+def _gap(pods: list[Pod], pools: Pools, held: bool) -> Gap | None:
     if (count := sum(pod.count for pod in pods)) < 2:
         return None
     found, named = f"{count} pods that ask for RDMA", [_named(pod) for pod in pods]
-    held = _held_by_kueue(pods) or (all(named) and len(set().union(*named)) == 1)
+    held = held or (all(named) and len(_all_named(pods)) == 1)
+    remedy = f"Name one fabric in place of {', '.join(sorted(_all_named(pods)))}." if all(named) else ""
     if not pools.are_known:
-        return None if held else (f"{found}, and could span fabrics", _ONE)
+        return None if held else (f"{found}, and could span fabrics", _ONE, remedy)
     allowed = [{one for one in pools.sets(pod) if one.fabric} for pod in pods]
     if not held and len(reach := set().union(*allowed)) > 1:
-        return f"{found}, and could span {len(reach)} fabrics", _ONE
+        return f"{found}, and could span {len(reach)} fabrics", _ONE, remedy
     if not (shared := set.intersection(*allowed)):
-        return f"{found}, and select no fabric of this cluster", _ROOM
+        names = sorted(one.fabric for one in pools.all if one.fabric)[:10]
+        remedy = f"Select one of {', '.join(names)}." if names else "Give a pool infiniband: true, or ask for no RDMA."
+        return f"{found}, and select no fabric of this cluster", _ROOM, remedy
     if not any(_holds(fabric, pods, pools) for fabric in shared):
         largest = max(shared, key=lambda fabric: (fabric.max, fabric.name))
-        return f"{found}, which do not fit the {largest.max} nodes of {largest.fabric}", _ROOM
+        remedy = "Make the job smaller, or the fabric larger (cluster.pools.NAME.sets)."
+        return f"{found}, which do not fit the {largest.max} nodes of {largest.fabric}", _ROOM, remedy
     return None
 
 
@@ -88,6 +133,10 @@ def _named(pod: Pod) -> set[str]:
         for term in pod.node_terms
     ]
     return set().union(*terms) if all(terms) else set()
+
+
+def _all_named(pods: list[Pod]) -> set[str]:
+    return {name for pod in pods for name in _named(pod)}
 
 
 def _held_by_kueue(pods: list[Pod]) -> bool:

@@ -2,24 +2,27 @@
 
 from typing import Any, NamedTuple
 
-from kilonode.core.model.resources import Resource, Stack, Unreadable, each, get, peek, whole
+from kilonode.core.model.resources import Resource, Stack, Unreadable, each, get, whole
 
 from ..rule import Mismatch, Mismatches, as_rule, for_each
 from .jobs import INDEPENDENT, gpu_pods, is_independent, serves
-from .readers.markers import DEFAULT, RETIRED_LABELS, Gangs, Schedulers, markers, scheduler_of
-from .readers.objects import Index, api_group, mapping, namespace, of_kind, possible_namespace
+from .readers.markers import DEFAULT, LABEL, RETIRED_LABELS, Gangs, Schedulers, markers, scheduler_of
+from .readers.objects import api_group, mapping
 from .readers.pod_groups import Gang, PodGroups
 from .readers.pods import Pod, Workload, workloads
 from .readers.pools import GPU, Pools
+from .readers.runtimes import reference, runtime_of
 
 _RAY_GANG = "ray.io/gang-scheduling-enabled"
 _VOLCANO_MINIMUM = "scheduling.volcano.sh/group-min-member"
+_UNHEARD = "Ask for the gang in the way that its scheduler reads, as in docs/researchers/jobs.md."
 _COVERS, _STARTS = "a gang that covers them all", "a gang that can start"
 
 
 class Gap(NamedTuple):
     found: str
     wanted: str = _COVERS
+    remedy: str = ""
 
 
 @as_rule(
@@ -29,7 +32,6 @@ class Gap(NamedTuple):
     reason="Two jobs each got half of their pods, and each waited for the other's GPUs.",
     remedy="Add a PodGroup whose minMember is the number of pods, and label them scheduling.x-k8s.io/pod-group. "
     "From Kubernetes 1.37, set its schedulingPolicy.gang.minCount, and name it in their schedulingGroup. "
-    "A StatefulSet also needs podManagementPolicy: Parallel. For a TrainJob, set its runtime's podGroupPolicy. "
     'If the pods do not wait for each other, annotate the job kilonode/independent-pods: "true".',
     cannot_see="Without a stack, the cluster's schedulers and pools. With one, taints, quotas, shared GPUs and "
     "what else runs on the nodes. Nor an operator's own gang setting, a JobSet's start order, YuniKorn's task "
@@ -47,7 +49,7 @@ def gang(job: Workload, stack: Stack) -> Mismatches:
     if gap:
         count = sum(pod.count for pod in job.pods if pod.uses_gpus)
         pods = f"{count} GPU pod{'' if count == 1 else 's'} and " if count else ""
-        yield Mismatch(job.resource, pods + gap.found, gap.wanted)
+        yield Mismatch(job.resource, pods + gap.found, gap.wanted, gap.remedy)
 
 
 def _gap(job: Workload, stack: Stack) -> Gap | None:
@@ -60,10 +62,11 @@ def _gap(job: Workload, stack: Stack) -> Gap | None:
     joined = {pod: stack.view(PodGroups).joined(pod) for pod in job.pods if pod.count}
     for pod, found in joined.items():
         if isinstance(found, str) and (pod.uses_gpus or together) and not serves(job):
-            return Gap(found, _STARTS)
+            is_absent = found.endswith("not in the input")
+            return Gap(found, _STARTS, "Add that PodGroup, or check its file with the job." if is_absent else _UNHEARD)
     gangs = {pod: found for pod, found in joined.items() if isinstance(found, Gang)}
     if together and (any(pod not in gangs for pod in together) or len({gangs[pod] for pod in together}) > 1):
-        return Gap("not all of them in one gang")
+        return Gap("not all of them in one gang", remedy="Name the same PodGroup in each template of GPU pods.")
     waits = not serves(job) and not is_independent(job)
     for pod, found in gangs.items():
         covered = waits and pod.uses_gpus
@@ -86,16 +89,20 @@ def _gang_gap(gang: Gang, stack: Stack, *, covered: bool) -> Gap | None:
 def _uncovered(source: str, minimum: int, members: list[Pod]) -> Gap | None:
     # An MPI launcher may be created only once its workers run, so a gang need not wait for it.
     needed = sum(pod.count for pod in members if pod.uses_gpus or "Launcher" not in pod.path)
-    return Gap(f"{source} at {minimum} of {needed}") if max(minimum, 1) < needed else None
+    if max(minimum, 1) >= needed:
+        return None
+    return Gap(f"{source} at {minimum} of {needed}", remedy=f"Raise that minimum to {needed}.")
 
 
 def _unreachable(source: str, minimum: int, members: list[Pod], stack: Stack, reserved: Any = None) -> Gap | None:
     if any(pod.is_on_every_node for pod in members):
         return None
     if minimum > (most := sum(pod.most for pod in members)):
-        return Gap(f"{source} at {minimum}, but only {most} of its pods will exist, so it can never start", _STARTS)
+        found = f"{source} at {minimum}, but only {most} of its pods will exist, so it can never start"
+        return Gap(found, _STARTS, f"Lower that minimum to {most}, or run {minimum} pods at once.")
     if shortfall := stack.view(Pools).shortfall(members, minimum, reserved):
-        return Gap(f"{source} at {minimum}, but {shortfall}, so it can never start", _STARTS)
+        remedy = "Make the job smaller, or its pool larger (cluster.pools.NAME.max)."
+        return Gap(f"{source} at {minimum}, but {shortfall}, so it can never start", _STARTS, remedy)
     return None
 
 
@@ -104,7 +111,7 @@ def _ordered(job: Workload, minimum: int) -> Gap | None:
         return None
     policy = job.resource.get("spec", "podManagementPolicy", default="OrderedReady")
     found = f"podManagementPolicy {policy}, whose first pod waits for a gang that is never created"
-    return None if policy == "Parallel" else Gap(found, "Parallel")
+    return None if policy == "Parallel" else Gap(found, "Parallel", "Set podManagementPolicy: Parallel.")
 
 
 def _is_volcano_job(job: Workload) -> bool:
@@ -118,7 +125,7 @@ def _own_gap(job: Workload, together: list[Pod], stack: Stack) -> Gap | None:
     source, given, deafness = asked
     minimum = whole(given, job.resource, source)
     if deafness:
-        return Gap(deafness, _STARTS) if together else None
+        return Gap(deafness, _STARTS, _UNHEARD) if together else None
     gap = _ordered(job, minimum) or _unreachable(source, minimum, job.pods, stack)
     return gap or (_uncovered(source, minimum, job.pods) if together else None)
 
@@ -156,14 +163,22 @@ def _no_gang(job: Workload, together: list[Pod]) -> Gap | None:
     for pod in job.pods if not serves(job) and not is_independent(job) else ():
         # Even one pod that has it was meant for a gang.
         if (label := next((key for key in RETIRED_LABELS if key in pod.labels), None)) and pod.uses_gpus:
-            return Gap(f"only the label {label}, which Coscheduling no longer reads")
+            return Gap(f"only the label {label}, which Coscheduling no longer reads", remedy=f"Rename it to {LABEL}.")
     if not together:
         return None
     if job.resource.get("metadata", "labels", _RAY_GANG) is not None:
-        return Gap(f'no gang, as the label {_RAY_GANG} counts only on a Ray resource and as "true"')
+        remedy = 'Set it to "true".' if job.kind.startswith("Ray") else ""
+        return Gap(f'no gang, as the label {_RAY_GANG} counts only on a Ray resource and as "true"', remedy=remedy)
     if any(value is True for value in job.annotated(INDEPENDENT)):
-        return Gap(f"no gang, and {INDEPENDENT} without the quotes that an annotation needs")
-    return Gap("no gang")
+        return Gap(f"no gang, and {INDEPENDENT} without the quotes that an annotation needs", remedy='Write "true".')
+    return Gap("no gang", remedy=_for_an_operator(job))
+
+
+def _for_an_operator(job: Workload) -> str:
+    """Empty for a kind whose PodGroup the user writes."""
+    if api_group(job.resource) == "kubeflow.org":
+        return "Set runPolicy.schedulingPolicy.minAvailable to the number of pods."
+    return f'Label it {_RAY_GANG}: "true".' if api_group(job.resource) == "ray.io" else ""
 
 
 def _policy_gangs(runtime: Resource) -> list[Gangs]:
@@ -172,22 +187,12 @@ def _policy_gangs(runtime: Resource) -> list[Gangs]:
     return [gangs for key, gangs in kinds.items() if isinstance(get(policy, key), dict)]
 
 
-def _runtimes(stack: Stack) -> Index[Resource]:
-    runtimes: Index[Resource] = Index()
-    for runtime in of_kind(stack, "TrainingRuntime", "ClusterTrainingRuntime"):
-        name = peek(runtime.inputs, "metadata", "name")
-        runtimes.add((runtime.get("kind"), str(name)), possible_namespace(runtime), runtime)
-    return runtimes
-
-
 def _runtime_gap(job: Workload, stack: Stack) -> Gap | None:
     """A TrainJob has a gang if its runtime asks for one."""
-    kind = str(job.resource.get("spec", "runtimeRef", "kind", default="ClusterTrainingRuntime"))
-    wanted = str(job.resource.get("spec", "runtimeRef", "name"))
-    if not (runtime := stack.view(_runtimes).last((kind, wanted), namespace(job.resource))):
-        return Gap(f"{kind} {wanted}, which is not in the input")
+    if not (runtime := runtime_of(job, stack)):
+        return Gap(f"{' '.join(reference(job))}, which is not in the input", remedy="Check the runtime's file with it.")
     if not (gangs := _policy_gangs(runtime)):
-        return Gap(f"no podGroupPolicy in {runtime.label}")
+        return Gap(f"no podGroupPolicy in {runtime.label}", remedy="Set the runtime's podGroupPolicy.coscheduling.")
     if stack.view(Schedulers).lacks(*gangs):
-        return Gap(f"a podGroupPolicy for {gangs[0]}, which the cluster does not run", _STARTS)
+        return Gap(f"a podGroupPolicy for {gangs[0]}, which the cluster does not run", _STARTS, _UNHEARD)
     return _unreachable("its gang", sum(pod.count for pod in job.pods), job.pods, stack)

@@ -2,12 +2,15 @@
 
 from contextlib import suppress
 
-from kilonode.core.model.resources import Stack, Unreadable
+from kilonode.core.model.resources import Stack, Unreadable, each, get
+from kilonode.core.names import GPU
 
 from ..rule import Mismatch, Mismatches, as_rule, for_each
 from .readers.pods import Pod, Workload, daemon_sets, workloads
+from .readers.runtimes import pods_of
 
 INDEPENDENT = "kilonode/independent-pods"
+EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 # The ends of the kinds whose replicas serve alone, so that half of them is no deadlock.
 _SERVING = (
     *("Deployment", "DeploymentConfig", "ReplicaSet", "ReplicationController", "DaemonSet", "PodTemplate"),
@@ -57,3 +60,24 @@ def overlay_bypass(job: Workload, stack: Stack) -> Mismatches:
     # A TrainJob's network is its runtime's choice.
     if job.kind != "TrainJob" and stack.view(_has_flannel) and not all(pod.on_host_network for pod in gpu_pods(job)):
         yield Mismatch(job.resource, "GPU pods that talk through Flannel", "hostNetwork: true")
+
+
+@as_rule(
+    "shared-memory",
+    what="A pod that has several GPUs, or is one of a job's several GPU pods, should mount /dev/shm.",
+    reason="A container gets 64 MB there. NCCL and PyTorch's data loaders need more, and crash with a bus error.",
+    remedy="Mount a volume with emptyDir: {medium: Memory} at /dev/shm.",
+    cannot_see="What the program uses, and a mount that an operator adds.",
+    level="advisory",
+)
+@for_each(workloads)
+def shared_memory(job: Workload, stack: Stack) -> Mismatches:
+    # KubeRay mounts it by itself. gang-required reports a job that cannot be read.
+    if job.kind.startswith("Ray") or job.kind.endswith(("DaemonSet", "Runtime")):
+        return
+    with suppress(Unreadable):
+        for pod in pods_of(job, stack):
+            paths = {get(mount, "mountPath") for one in pod.containers for mount in each(one, "volumeMounts")}
+            is_small = paths.isdisjoint(("/dev/shm", "/dev/shm/")) and not get(pod.spec, "hostIPC")
+            if is_small and (pod.requests.get(GPU, 0) > 1 or (pod.uses_gpus and gpu_pods(job))):
+                yield Mismatch(job.resource, "GPU pods with 64 MB of shared memory", "a volume at /dev/shm")

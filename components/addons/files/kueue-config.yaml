@@ -30,7 +30,14 @@ resources: {excludeResourcePrefixes: $uncounted}
 objectRetentionPolicies:
   workloads: {afterFinished: 1h}
 featureGates:
-  # It counts only running nodes, and so would start no fabric from zero.
-  TopologyAwareScheduling: false
   MultiKueue: false
   LocalQueueMetrics: false
+  # It counts only running nodes, and so would start no fabric from zero.
+  TopologyAwareScheduling: false
+  # It does not start while any of these is on without that.
+  TASFailedNodeReplacement: false
+  TASFailedNodeReplacementFailFast: false
+  TASProfileMixed: false
+  TASReplaceNodeDueToNotReadyOverFixedTime: false
+  TASReplaceNodeOnNodeTaints: false
+  TASReplaceNodeOnPodTermination: false

@@ -100,6 +100,9 @@ class Schedulers:
         text = f"{written}, which is for {gangs}, and which {scheduler} does not read"
         return f"{text} (it has {has})" if has else text
 
+    def has(self, scheduler: str) -> bool:
+        return scheduler in self._gangs or not self._is_cluster
+
     def lacks(self, *gangs: Gangs) -> bool:
         """For an operator, which names the scheduler itself."""
         return self._is_cluster and self._anywhere.isdisjoint(gangs)

@@ -1,12 +1,13 @@
 """The one way to find the pods of an object of any kind, and how many of each run at once."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from kilonode.core.model.resources import Resource, Stack, Unknown, Unreadable, each, get, peek, whole
-from kilonode.core.quantities import quantity
+from kilonode.core.quantities import QUANTITY, quantity
 
 from .objects import api_group, mapping
 from .templates import EXPRESSION, Unrendered
@@ -93,12 +94,30 @@ class Pod:
     def asks_for(self, is_wanted: Callable[[str], object]) -> bool:
         """Whether a container has a limit or a request above 0, of a resource with such a name."""
         return any(
-            is_wanted(key) and quantity(amount) > 0
+            is_wanted(key) and self._amount(key, amount) > 0
             for container in self.containers
             for section in ("limits", "requests")
             for key, amount in mapping(container, "resources", section).items()
             if isinstance(key, str)
         )
+
+    def _amount(self, name: str, given: Any) -> float:
+        if given is not None and not QUANTITY.fullmatch(str(given).strip()):
+            raise Unreadable(self.owner, f"found {name} set to {str(given)!r}, wanted a number. Correct it.")
+        return quantity(given)
+
+    @cached_property
+    def requests(self) -> dict[str, float]:
+        """As the scheduler counts them. A limit stands for a missing request."""
+
+        def of(container: Any) -> Counter[str]:
+            given = mapping(container, "resources", "limits") | mapping(container, "resources", "requests")
+            return Counter({str(name): self._amount(str(name), get(given, name)) for name in given})
+
+        total = sum(map(of, each(self.spec, "containers")), Counter[str]())
+        for container in each(self.spec, "initContainers"):
+            total = total + of(container) if get(container, "restartPolicy") == "Always" else total | of(container)
+        return dict(total)
 
     @property
     def count(self) -> int:
@@ -119,6 +138,11 @@ class Pod:
                     count = min(count, self._number(holder, "maxReplicas", count))
                 total *= count
         return total
+
+    @property
+    def jobs(self) -> int:
+        """How many of a JobSet's Jobs its pods are in."""
+        return self._number(self.holders[2], "replicas") if self.path[1:2] == ("replicatedJobs",) else 1
 
     @property
     def most(self) -> int:

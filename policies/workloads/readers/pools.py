@@ -12,6 +12,7 @@ from .objects import mapping, selects
 from .pods import Pod
 
 GPU = "nvidia.com/gpu"
+_EVERY_NODE = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 _RESOURCES = (GPU, "cpu", "memory")
 
 
@@ -28,7 +29,7 @@ class Pools:
         # A machine that cannot be read may be a pool, and the cluster pack reports it.
         workers = [] if any(machine.unreadable for machine in found) else [m for m in found if m.is_worker]
         self._labels = {
-            worker: worker.node_template("label") | {"node.kubernetes.io/instance-type": worker.size_name}
+            worker: worker.node_template("label") | _EVERY_NODE | {"node.kubernetes.io/instance-type": worker.size_name}
             for worker in workers
         }
         # A label that no pool declares may come from an agent, and excludes none.
@@ -38,9 +39,16 @@ class Pools:
     def are_known(self) -> bool:
         return bool(self._labels)
 
+    @property
+    def all(self) -> list[Machine]:
+        return list(self._labels)
+
+    def declares(self, label: str) -> bool:
+        return label in self._keys
+
     def room(self, pod: Pod, scale_set: Machine) -> int:
         """For pods of that shape."""
-        return _room(Shape(tuple(_request(pod, name) for name in _RESOURCES), (scale_set,)))
+        return _room(Shape(tuple(pod.requests.get(name, 0) for name in _RESOURCES), (scale_set,)))
 
     def shortfall(self, pods: Iterable[Pod], minimum: int, reserved: Any = None) -> str | None:
         """`reserved` is the number of GPUs that the gang wants free before it starts."""
@@ -48,7 +56,7 @@ class Pools:
             return None
         shapes: Counter[Shape] = Counter()
         for pod in pods:
-            shapes[Shape(tuple(_request(pod, name) for name in _RESOURCES), self.sets(pod))] += pod.most
+            shapes[Shape(tuple(pod.requests.get(name, 0) for name in _RESOURCES), self.sets(pod))] += pod.most
         held = sum(min(count, _room(shape)) for shape, count in shapes.items())
         if held < minimum:
             return f"the pools hold only {held} of its pods"
@@ -72,14 +80,6 @@ class Pools:
 
     def _decides(self, expression: Any) -> bool:
         return str(get(expression, "key")) in self._keys and get(expression, "operator") not in ("Gt", "Lt")
-
-
-def _request(pod: Pod, name: str) -> float:
-    def of(container: Any) -> float:
-        limit = get(container, "resources", "limits", name)
-        return quantity(get(container, "resources", "requests", name, default=limit))
-
-    return max([sum(map(of, each(pod.spec, "containers"))), *map(of, each(pod.spec, "initContainers"))])
 
 
 def _room(shape: Shape) -> int:

@@ -31,6 +31,11 @@ def template(limits=WHOLE_NODE, **spec):
     return {"spec": {"containers": [container], "restartPolicy": "Never", "terminationGracePeriodSeconds": 1} | spec}
 
 
+def affinity(key, operator, *values):
+    term = {"matchExpressions": [{"key": key, "operator": operator} | ({"values": values} if values else {})]}
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
+
+
 def pod(name, limits=WHOLE_NODE, **spec):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}} | template(limits, **spec)
 

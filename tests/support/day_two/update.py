@@ -4,6 +4,7 @@ import json
 import shutil
 import threading
 from dataclasses import replace
+from graphlib import TopologicalSorter
 
 from kilonode.core.errors import ToolFailed
 from kilonode.core.model.machines import SCALE_SET, VM
@@ -48,9 +49,12 @@ class Update(Deployment):
             cluster.images[script] = bake.bake(script, programs)
             mirror.fill(cluster.sandbox.folder / "mirror", script, programs)
         self.run()
-        for urn in set(self._done) - {resource.urn for resource in state.resources}:
-            if (gone := self._done.pop(urn)).is_kubernetes:
-                cluster.kubectl("delete", "--filename=-", stdin=json.dumps(gone.inputs))
+        kept = {resource.urn for resource in state.resources}
+        before = {urn: [each.urn for each in resource.dependencies] for urn, resource in self._done.items()}
+        # Each before what it depends on.
+        for urn in reversed([*TopologicalSorter(before).static_order()]):
+            if urn not in kept and (gone := self._done.pop(urn, None)) and gone.is_kubernetes:
+                cluster.kubectl("delete", "--timeout=280s", "--filename=-", stdin=json.dumps(gone.inputs))
         for name in cluster.scale_sets.created.keys() - state.machines.keys():
             cluster.scale_sets.resize(cluster.scale_sets.created.pop(name), 0).result()
 
