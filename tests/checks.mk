@@ -1,7 +1,7 @@
 UPSTREAM := $(BIN)/python -m generators.upstream
 
 .PHONY: test test-program test-tools test-system test-cluster test-practices test-day-two test-fleet test-current
-.PHONY: test-pool test-failures test-image test-issuer test-upgrade test-faults lint bench docs snapshots tables prices
+.PHONY: test-pool test-queues test-failures test-image test-issuer test-upgrade test-faults lint bench docs snapshots tables prices
 
 PROGRAM_TESTS := tests/components tests/test_released.py
 DAY_TWO_TESTS := tests/cluster/day_two/test_procedures.py
@@ -40,6 +40,10 @@ test-pool: .venv/installed-dev
 test-day-two: .venv/installed-dev
 	$(BIN)/pytest $(DAY_TWO_TESTS) -k 'not issuer' --durations=10
 
+## Shares, queues and restarts, with Kueue and JobSet, which it first builds. Needs root and Go
+test-queues: .venv/installed-dev
+	$(BIN)/pytest tests/cluster/queues --durations=10 $(if $(BINARIES),--binaries=$(BINARIES))
+
 ## Turn workloadIdentity on while pods' tokens are in use. Needs root; its two rolls are too slow for CI
 test-issuer: .venv/installed-dev
 	$(BIN)/pytest $(DAY_TWO_TESTS) -k issuer
@@ -52,7 +56,7 @@ test-upgrade: .venv/installed-dev
 test-faults: .venv/installed-dev
 	EVERY_FAULT=1 $(BIN)/pytest tests/cluster/operations/test_troubleshooting.py
 
-## A worker and an etcd member with kernels and disks of their own. Needs root and QEMU; too slow for CI
+## A worker and an etcd member with kernels and disks of their own. Needs root, QEMU and NFS-Ganesha; too slow for CI
 test-image: .venv/installed-dev
 	$(BIN)/pytest tests/cluster/image
 
@@ -64,6 +68,7 @@ test-current: .venv/installed-dev
 	cloud=$$($(UPSTREAM) cloud-controller) && $(BIN)/pytest --binaries=$$cloud tests/cluster/fleet/test_cloud_controller.py
 	new=$$($(UPSTREAM) 1.36) && old=$$($(UPSTREAM) 1.35) && $(BIN)/pytest --binaries=$$new --older-binaries=$$old \
 	    $(DAY_TWO_TESTS) $(addprefix tests/cluster/,operations/test_boot.py practices/test_preloaded.py practices/test_pulls.py)
+	$(MAKE) test-queues BINARIES=$$($(UPSTREAM) 1.36)
 	new=$$($(UPSTREAM) 1.37) && $(BIN)/pytest --binaries=$$new \
 	    $(addprefix tests/cluster/,operations/test_boot.py practices/test_example.py practices/test_gangs.py)
 
@@ -72,7 +77,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-## The last four boot clusters, and need root
+## All but the first three boot clusters, and need root. The last two need Go too
 bench: .venv/installed
 	$(BIN)/python benchmarks/preview.py
 	$(BIN)/python benchmarks/check.py
@@ -81,6 +86,8 @@ bench: .venv/installed
 	$(BIN)/python benchmarks/nodes.py
 	$(BIN)/python benchmarks/fleet.py
 	$(BIN)/python benchmarks/audit.py
+	$(BIN)/python -m benchmarks.restart
+	$(BIN)/python -m benchmarks.queues
 
 ## Write the generated pages
 docs: .venv/installed

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from ipaddress import ip_network
+from itertools import product
 
 from kilonode.core import report
 from kilonode.core.azure import limits, sizes
@@ -13,6 +14,7 @@ from kilonode.core.model import clusters
 from kilonode.core.model.machines import Machine
 from kilonode.core.model.resources import Unreadable, each, get, peek
 from kilonode.core.model.topology import Subnet
+from kilonode.core.shares import Shares
 from kilonode.plan import cost, hosts, picture
 from kilonode.plan.inventory import Inventory, linked, prefix_addresses
 
@@ -53,6 +55,17 @@ class ScaleSet:
 
 
 @dataclass(frozen=True)
+class Share:
+    team: str
+    pool: str
+    nodes: int
+    flavors: dict[str, int]
+    """Its nodes in each fabric, or in the pool if that has none."""
+    largest_job: int
+    """In nodes. A team can take back only what it owns in one fabric."""
+
+
+@dataclass(frozen=True)
 class Image:
     name: str
     replicas: int
@@ -77,6 +90,7 @@ class Plan:
     """As Mermaid."""
     cost: cost.Cost
     firewall: hosts.Firewall | None
+    shares: list[Share]
 
 
 def plan(stack: str, resources: Sequence[report.Resource]) -> Plan:
@@ -105,7 +119,15 @@ def _plan(stack: str, found: Inventory) -> Plan:
         picture.mermaid(found),
         cost.of(found.machines),
         hosts.firewall(found),
+        list(_shares(found)),
     )
+
+
+def _shares(found: Inventory) -> Iterator[Share]:
+    if shares := Shares.among(found.objects):
+        for team, pool in product(shares.placed, shares.room):
+            if own := shares.within(team, pool):
+                yield Share(team, pool, sum(own.values()), own, max(own.values()))
 
 
 def _quota(found: Inventory) -> list[Quota]:

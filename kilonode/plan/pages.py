@@ -74,6 +74,14 @@ def _blocks(plan: Plan) -> Iterator[str | Rows]:
         yield f"{bypass}Left out: {firewall.left_out}."
     if plan.scale_sets:
         yield [("Scale set", "Size", "Min", "Max"), *((s.name, s.size, s.min, s.max) for s in plan.scale_sets)]
+    if plan.shares:
+        yield [
+            ("Team", "Pool", "Nodes", "Where", "Largest guaranteed job"),
+            *(
+                (s.team, s.pool, s.nodes, ", ".join(f"{n} in {f}" for f, n in s.flavors.items()), s.largest_job)
+                for s in plan.shares
+            ),
+        ]
     if plan.images:
         yield [
             ("Image", "Replicas", "VMs at once", "VMs in all"),

@@ -34,6 +34,7 @@ def node(spec: Machine, name: str, provider_id: str = "") -> dict[str, Any]:
     size = spec.size
     resources = {"cpu": str(size.vcpus), "memory": f"{size.memory_gib}Gi"} | spec.node_template("resources")
     labels = {LABEL: "true", "kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}
+    labels["node.kubernetes.io/instance-type"] = size.name
     taints = [
         {"key": key, "value": value.partition(":")[0], "effect": value.partition(":")[2]}
         for key, value in spec.node_template("taint").items()

@@ -5,13 +5,14 @@ import pytest
 
 from kilonode.policies.registry import PACKS, RULES
 from tests.support.policies.cluster_cases import CASES as CLUSTER
+from tests.support.policies.stack_cases import CASES as IN_A_STACK
 from tests.support.policies.workload_cases import CASES as WORKLOADS
 from tests.support.project import ROOT
 
 
 @pytest.mark.parametrize("name", RULES)
 def test_every_rule_has_a_passing_and_a_failing_case(name):
-    verdicts = [says for rule, _, _, says in CLUSTER + WORKLOADS if rule == name]
+    verdicts = [says for rule, *_, says in CLUSTER + WORKLOADS + IN_A_STACK if rule == name]
     assert None in verdicts
     assert any(says and "cannot be judged" not in says for says in verdicts)
 

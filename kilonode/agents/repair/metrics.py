@@ -37,11 +37,11 @@ def repairs(decision: Decision, scale_sets: Mapping[str, ScaleSet]) -> Iterator[
     yield family("repair_nodes_held", "pool reason", common)
     yield family("repair_nodes_waiting", "", {(): sum(each.is_rationed for each in workers)})
     yield family("repair_node", "node pool reason workload stuck", dict.fromkeys(in_repair, 1))
-    lost: Counter[tuple[str]] = Counter()
+    lost = Counter({(each.node.pool,): 0 for each in workers if gpus_of(each)})
     named = {name for name, *_ in in_repair}
-    for worker in (each for each in workers if each.node.name in named):
+    for worker in (each for each in workers if each.node.name in named and gpus_of(each)):
         lost[worker.node.pool,] += max(gpus_of(worker) - sum(pod.gpus for pod in worker.pods), 0)
-    yield family("gpus_in_repair", "pool", +lost)
+    yield family("gpus_in_repair", "pool", lost)
 
     yield family("nodes_outdated", "pool", Counter((each.node.pool,) for each in workers if each.is_outdated))
     yield family("update_stopped", "pool", {(pool,): 1 for pool in decision.stopped})

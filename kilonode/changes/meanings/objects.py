@@ -40,6 +40,7 @@ _UPDATED = {
     "ConfigMap Secret": "changes what pods read. Those that read it only at start keep the old content",
     "Service Ingress": "changes how clients reach its pods, at once",
     "CronJob": "reaches its next jobs only",
+    "PersistentVolume": "reaches each pod that mounts it next, and keeps its data",
     "PersistentVolumeClaim": "changes a claim, and keeps its data",
 }
 

@@ -10,7 +10,7 @@ import pytest
 from kilonode.core.names import PREFLIGHT_TAINT
 from kilonode.rehearsal.api import is_ready
 from kilonode.rehearsal.images import masks
-from tests.support.cluster import fleet
+from tests.support.cluster import exporters, fleet
 from tests.support.cluster.control_plane import eventually, scratch_namespace
 from tests.support.cluster.jobs import DASHBOARD, GPU
 from tests.support.cluster.prometheus import await_firing, await_quiet, value
@@ -107,7 +107,13 @@ def test_xid_13_changes_nothing_and_a_reboot_cordons_until_azure_calls_it_off(cl
 def test_prometheus_knows_the_fleet_and_answers_every_query_of_the_dashboard(cluster, namespace):
     gpu_node(cluster)
     fleet.submit(cluster, namespace, "train", "gpu", GPU, pods=2, labels={"scheduling.x-k8s.io/pod-group": "train"})
+    exporters.start(cluster, namespace)
     wanted = {
+        'count(DCGM_FI_DEV_GPU_UTIL{node!="",workload=~"torch-ranks-0|sweep|my-shell",pod="",UUID=""})': 3,
+        'count({job="gpu",__name__=~"DCGM.*"})': 24,
+        'kilonode:gpus{kind="used",namespace="lab"}': 1.5,
+        f'tokens_total{{job="custom",namespace="{namespace}"}}': 7,
+        'count(kilonode_repair_leader{job="custom"})': None,
         'kilonode_gpus{pool="gpu",state="allocated"}': 1,
         'kilonode_nodes{pool="gpu",state="busy"}': 1,
         f'kilonode_pods_pending{{namespace="{namespace}"}}': 1,
@@ -117,7 +123,7 @@ def test_prometheus_knows_the_fleet_and_answers_every_query_of_the_dashboard(clu
     assert value(cluster, 'count({job=~"scheduler|controller-manager|repair",pod!=""})') is None
     for panel in json.loads(DASHBOARD.read_bytes())["panels"]:
         for query in (target["expr"].replace("$cluster", ".*") for target in panel["targets"]):
-            if "cluster_autoscaler_" not in query:
+            if "cluster_autoscaler_" not in query and "node_infiniband_" not in query:
                 eventually(cluster, query, lambda query=query: value(cluster, query) is not None)
     await_firing(cluster, "AutoscalerHalted")
 

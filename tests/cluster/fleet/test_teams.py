@@ -1,4 +1,4 @@
-"""Sign-in and two teams on one cluster, with an OIDC issuer in its network. `speech` owns the one worker of `cpu`."""
+"""Sign-in and two teams on one cluster, with an OIDC issuer in its network. tests/cluster/queues has their shares."""
 
 import json
 import re
@@ -20,9 +20,8 @@ from kilonode.rehearsal.smoke import server_pod
 from tests.support.certificates import self_signed
 from tests.support.cluster import audit, fleet
 from tests.support.cluster.control_plane import connect, eventually
-from tests.support.cluster.jobs import GROUP
 from tests.support.cluster.stacks import SMALL
-from tests.support.cluster.ways_around import ALLOWED, BORROW, ON_THE_HOST_NETWORK, REFUSED
+from tests.support.cluster.ways_around import ALLOWED, ON_THE_HOST_NETWORK, REFUSED
 from tests.support.program.settings import CONTAINER
 from tests.support.project import ROOT
 from tests.support.stand_ins import https, oidc
@@ -95,22 +94,14 @@ def try_pod(cluster, spec):
     return refusal(cluster, "POST", PODS, {"metadata": {"name": "tried"}, "spec": spec})
 
 
-def start(cluster, team, name, labels=None, **spec):
-    """A pod that takes more than half of the worker."""
+def start(cluster, team, name, **spec):
     pod = server_pod(cluster, name, team, **{"tolerations": [], "nodeSelector": {"kilonode/pool": "cpu"}} | spec)
-    room = fleet.node(cluster, cluster.sets["cpu-0"][0].name)["status"]["allocatable"]["cpu"]
-    pod["spec"]["containers"][0]["resources"] = {"requests": {"cpu": f"{int(room.removesuffix('m')) * 2 // 3}m"}}
-    pod["metadata"]["labels"] |= labels or {}
     kubectl(cluster, team, "create", "--filename=-", stdin=json.dumps(pod))
     return f"/api/v1/namespaces/{team}/pods/{name}"
 
 
 def await_ready(cluster, path):
     eventually(cluster, f"{path} to run", lambda: is_ready(cluster.api.get(path)))
-
-
-def why_pending(cluster, path):
-    return eventually(cluster, "a verdict", lambda: cluster.api.get(path)["status"].get("conditions"))[0]["message"]
 
 
 def test_an_admin_signs_in_and_a_member_works_only_in_their_namespace(cluster, issuer):
@@ -157,8 +148,11 @@ def test_each_way_around_the_policy_is_refused(cluster, issuer):
     for name in ("mpi-job", "nccl-test"):
         *_, job = yaml.safe_load_all((ROOT / f"examples/{name}.yaml").read_bytes())
         assert try_pod(cluster, job["spec"]["template"]["spec"]) is None
+    whole = {"metadata": {"name": "tried"}, "spec": job["spec"]}
+    whole["spec"]["template"]["spec"]["hostPID"] = True
+    assert "hostPID" in refusal(cluster, "POST", "/apis/batch/v1/namespaces/vision/jobs", whole)
 
-    await_ready(cluster, path := start(cluster, "vision", "guest", **BORROW))
+    await_ready(cluster, path := start(cluster, "vision", "guest"))
     tolerations = [*cluster.api.get(path)["spec"]["tolerations"], {"key": "CriticalAddonsOnly"}]
     debugger = {"name": "debug", "image": "work", "securityContext": {"privileged": True}}
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "guest"}}
@@ -187,27 +181,6 @@ def test_an_admin_exempts_a_namespace_and_a_pod_from_that_time_can_still_be_chan
     assert refusal(cluster, "PATCH", path, {"metadata": {"labels": {"a": "b"}}}) is None
 
 
-@pytest.mark.parametrize("gang", [False, True])
-def test_a_team_borrows_an_idle_node_and_is_preempted_when_the_owner_returns(cluster, issuer, gang):
-    if gang and not cluster.programs.has_coscheduling():
-        pytest.skip("Coscheduling has no package; put its kube-scheduler in --binaries")
-    assert "untolerated taint" in why_pending(cluster, start(cluster, "vision", "uninvited"))
-    await_ready(cluster, start(cluster, "vision", "borrower", **BORROW))
-
-    labels = {GROUP: "owner"} if gang else {}
-    if gang:
-        group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "spec": {"minMember": 2}}
-        group["metadata"] = {"name": "owner", "namespace": "speech"}
-        small = server_pod(cluster, "small", "speech", tolerations=[])
-        small["metadata"]["labels"] |= labels
-        kubectl(cluster, "speech", "create", "--filename=-", stdin=yaml.safe_dump_all([group, small]))
-    await_ready(cluster, start(cluster, "speech", "owner", labels))
-    assert [pod["metadata"]["name"] for pod in cluster.api.items(PODS)] == ["uninvited"]
-    assert "borrower" in kubectl(cluster, "vision", "get", "events", "-n=vision", "--field-selector=reason=Preempted")
-
-    assert "preemptionPolicy=Never" in why_pending(cluster, start(cluster, "vision", "again", **BORROW))
-
-
 def test_only_its_own_team_gets_the_token_that_a_storage_identity_trusts(cluster, issuer):
     (credential,) = cluster.state.of("managedidentity:FederatedIdentityCredential")
     (audience,) = credential.inputs["audiences"]
@@ -224,7 +197,7 @@ def test_only_its_own_team_gets_the_token_that_a_storage_identity_trusts(cluster
     spec = yaml.safe_load(block)
     (image,) = server_pod(cluster, "reader", "vision")["spec"]["containers"]
     spec["containers"][0] |= image
-    await_ready(cluster, start(cluster, "vision", "reader", **spec, **BORROW))
+    await_ready(cluster, start(cluster, "vision", "reader", **spec))
     script = "echo $AZURE_CLIENT_ID; busybox cat $AZURE_FEDERATED_TOKEN_FILE"
     client, own = kubectl(cluster, "vision", "exec", "reader", "-n=vision", "--", "busybox", "sh", "-c", script).split()
     identities = {each.name: each for each in cluster.state.of("managedidentity:UserAssignedIdentity")}

@@ -87,6 +87,8 @@ def test_a_node_names_its_fabric_waits_for_its_ports_and_its_nvswitch_and_gives_
     script = "busybox cat $NCCL_TOPO_FILE; echo $NCCL_IB_PCI_RELAXED_ORDERING $(ulimit -n)"
     printed = fleet.run_in(cluster, namespace, "job/train", "sh", "-c", script).split()
     assert printed[:2] == ["ndv5", "1"] and int(printed[2]) > 1024
+    settings = fleet.run_in(cluster, namespace, "job/train", "cat", "/etc/nccl.conf").split()
+    assert "NCCL_TOPO_FILE=/etc/nccl-topology.xml" in settings
     assert free_room(cluster) == {"h100-0": 100, "h100-1": 99}
     assert fleet.finish(cluster, namespace, "train") == 0
     cluster.remove(machine)

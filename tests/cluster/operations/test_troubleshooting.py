@@ -232,13 +232,20 @@ def test_a_job_whose_pods_do_not_run_says_why(unwise):
 def test_a_job_whose_pods_are_refused_says_why(unwise, said):
     with scratch_namespace(unwise) as namespace:
         webhook = dead_webhook(namespace, "pods", f"request.namespace == '{namespace}'")
+        urgent = {
+            "apiVersion": "scheduling.k8s.io/v1",
+            "kind": "PriorityClass",
+            "metadata": {"name": namespace},
+            "value": 1,
+        }
         guards = render("team-policy.yaml")[:2] if said == "kilonode-teams" else [webhook]
+        guards.append(urgent)
         unwise.kubectl("label", "namespace", namespace, f"kilonode/team={namespace}")
         unwise.apply(*guards)
         try:
             probe = ("run", "probe", "--image=none", "--privileged", "--dry-run=server", f"--namespace={namespace}")
             unwise.sandbox.wait("the refusals to start", lambda: refuses(unwise, *probe))
-            fleet.submit(unwise, namespace, "train", "cpu", {}, hostPID=True)
+            fleet.submit(unwise, namespace, "train", "cpu", {}, priorityClassName=namespace)
             troubleshooting.await_row(
                 unwise, ["FailedCreate", said], "kubectl events", {"NAMESPACE": namespace, "JOB": "train"}
             )

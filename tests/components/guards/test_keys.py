@@ -46,10 +46,11 @@ ETCD = {"count": 3, "vmSize": "Standard_D2ds_v5"}
 SSH_KEY = f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{'B' * 43}"
 # Each key of a pool has a pool of its own, under its name in lower case. So has each key of a size.
 POOLS = dict.fromkeys("vmsize min max zones podspernode spot reservation osdisk labels taints".split(), SMALL)  # noqa: SIM905
-POOLS |= dict.fromkeys(("kubelet", "containerd", "sysctl", "gone", "owned", "maxunavailable"), SMALL)
+POOLS |= dict.fromkeys(("kubelet", "containerd", "sysctl", "gone", "owned", "maxunavailable", "spares"), SMALL)
 POOLS |= {"infiniband": H100 | {"infiniband": False, "max": 1}, "fabrics": FABRICS, "gpudriver": FABRICS}
 POOLS |= dict.fromkeys(("sets", "setzone", "setmax"), WRITTEN)
 POOLS |= {f"s{n}": {"vmSize": f"Standard_X{n}", "max": 1, "infiniband": True} for n in range(7)}
+FILES = ["gone", "nfs", "options", "readonly", "listed"]
 LAB = {
     "hub.vpn.rootCertificate": "AAAA",
     "hub.vpn.clientId": GUID,
@@ -64,6 +65,8 @@ LAB = {
     "cluster.login": {"clientId": GUID, "admins": ["ops"], "issuer": "https://login.invalid"},
     "cluster.login.certificateAuthority": "FILE:first.crt",
     "cluster.teams": {"vision": {"groups": ["eyes"], "pools": ["owned"], "storage": [CONTAINER]}, "guests": {}},
+    "cluster.teams.vision.fileSystems": FILES,
+    "cluster.fileSystems": {name: {"nfs": "a:/"} for name in FILES},
     "cluster.manifests": ["PATH:namespace.json"],
 }
 
@@ -107,7 +110,9 @@ UPDATES = {
             "cluster.pools.NAME.containerd": Does({"oom_score": -9}, "containerd-0", "containerd's oom_score"),
             "cluster.pools.NAME.sysctl": Does({"vm.swappiness": 1}, "sysctl-0", "the kernel's vm.swappiness"),
             "cluster.pools.NAME.sets[N].max": Does([0, 4], "setmax-0", "lets up to 2 nodes go, each once it is idle"),
-            "cluster.teams.NAME.pools": Does([], "owned-0", "opens to every team"),
+            "cluster.pools.NAME.spares": Does(1, "kilonode", "in no share, for any team"),
+            "cluster.teams.NAME.pools": Does([], "vision", "those beyond it are then borrowers"),
+            "cluster.fileSystems.NAME.options": Does(["vers=3"], "vision.options", "each pod that mounts it next"),
             "cluster.teams.NAME.storage": Does(
                 [], "team-vision-storage-blob-data-contributor.lab.images", "No data is deleted"
             ),
@@ -127,6 +132,10 @@ UPDATES = {
             ),
             "cluster.alerts.receiver": Does({"slack_configs": [{}]}, "kilonode-system/alertmanager", "slack_configs"),
             "cluster.alerts.heartbeat": Does("https://beat.invalid", "kilonode-system/prometheus", "Watchdog"),
+            "cluster.teams.NAME.nodes": Does({"min": 1}, "vision", "no VM is touched"),
+            "cluster.teams.NAME.readOnlyStorage": Does(
+                [f"{CONTAINER}2"], "team-vision-storage-blob-data-reader.lab.images2", "gives a role"
+            ),
             "cluster.sizes.NAME": Does(SHAPE | {"gpus": 4}, "s6-0", "GPUs, not 1"),
             "cluster.sizes.NAME.family": Does("y", "s0-0", '"family": "y"'),
             "cluster.sizes.NAME.vcpus": Does(16, "s1-0", '"vcpus": 16'),
@@ -167,6 +176,10 @@ UPDATES = {
             "cluster.login.admins": Refused([], "locks-out"),
             "cluster.teams.NAME.groups": Refused(["ears"], "locks-out"),
             "cluster.manifests": Refused([], "kills-jobs"),
+            "cluster.fileSystems.NAME": Refused({"nfs": "b:/"}, "kills-jobs"),
+            "cluster.fileSystems.NAME.nfs": Refused("b:/", "kills-jobs", "cluster.fileSystems.nfs"),
+            "cluster.fileSystems.NAME.readOnly": Refused(True, "kills-jobs", "cluster.fileSystems.readonly"),
+            "cluster.teams.NAME.fileSystems": Refused(FILES[:-1], "kills-jobs", "cluster.fileSystems.listed"),
         },
     ),
     "refused again": (
@@ -235,7 +248,7 @@ def path(key):
     """With the pool, the size or the team that is there for this key."""
     section, _, rest = key.partition(".NAME")
     rest = rest.removeprefix(".")
-    if section == "cluster.pools":
+    if section in ("cluster.pools", "cluster.fileSystems"):
         name = NAMES.get(rest, rest.lower())
     else:
         name = "vision" if section == "cluster.teams" else f"Standard_X{[*SHAPE, ''].index(rest)}"
@@ -303,7 +316,7 @@ def test_a_changed_key_does_what_its_row_says(updated, update, key):
     elif key == "cluster.protect":
         assert [resource.name for resource in report.resources if resource.protect and resource.op != "delete"] == []
     else:
-        name = re.compile(rf"{re.escape(row.resource)}(-[\da-f]+)?")
+        name = re.compile(rf"{re.escape(row.resource)}([-.][\da-f]+)?")
         said = "\n".join(f"{change.meaning}\n{change.diff}" for change in report.changes if name.fullmatch(change.name))
         assert row.words in said
 

@@ -5,6 +5,7 @@ import json
 import yaml
 
 from kilonode.changes.preview import compare
+from kilonode.core.shares import Shares
 from kilonode.offline.cloud import TENANT
 from tests.support.program.guards import OPEN
 from tests.support.program.settings import CONTAINER, LAB, TEAMS
@@ -19,8 +20,8 @@ def test_a_running_cluster_gains_sign_in_and_teams_and_keeps_its_machines(deploy
     assert [r.name for r in report.resources if r.op == "update" and r.name.startswith("etcd")] == []
 
     machines = by_name(report)
-    assert machines["gpu-0"].node_template("taint")["kilonode/team"] == "vision:NoSchedule"
-    assert "kilonode/team" not in machines["cpu-0"].node_template("taint")
+    assert [r.name for r in report.resources if r.op == "update" and r.name in ("gpu-0", "cpu-0")] == []
+    assert Shares.among(r.inputs for r in report.resources).placed == {"guests": {}, "vision": {"gpu": 10}}
     assert f"https://sts.windows.net/{TENANT}/" in machines["api-servers"].user_data.text
     roles = workspace.cloud.of_type("Microsoft.Authorization/roleAssignments")
     assert [role["scope"].lower() for role in roles if "/lab/" in role["scope"].lower()] == [CONTAINER.lower()]

@@ -7,6 +7,7 @@ from tests.support.project import ROOT
 
 TEAM = {"kilonode/team": "tools"}
 EXEMPT = TEAM | {"kilonode/host-network": "allowed"}
+GPU = {"resources": {"limits": {"nvidia.com/gpu": 1}}}
 POLICY = next(yaml.safe_load_all((ROOT / "components/addons/files/team-policy.yaml").read_text()))
 
 
@@ -46,9 +47,8 @@ REFUSED = [
         "a toleration with no key": {"tolerations": [{"operator": "Exists"}]},
         "a toleration of CriticalAddonsOnly": {"tolerations": [{"key": "CriticalAddonsOnly"}]},
     },
-    {"a toleration of kilonode/team": {"tolerations": [{"key": "kilonode/team", "value": "other"}]}},
     {"a priority above 0": {"priorityClassName": "urgent"}},
-    {"terminationGracePeriodSeconds": {"priorityClassName": "kilonode-borrow", "terminationGracePeriodSeconds": 121}},
+    {"a terminationGracePeriodSeconds over 120": {"containers": [GPU], "terminationGracePeriodSeconds": 121}},
     {
         "privileged": container(securityContext={"privileged": True}),
         "procMount": container(securityContext={"procMount": "Unmasked"}),
@@ -81,8 +81,7 @@ def test_what_the_policy_allows_is_not_named():
     kinds = [part.partition(")")[0] for part in expressions.split("has(v.")[1:] if not part.startswith("hostPath")]
     pod = adds(*capabilities) | {"volumes": [{"name": "a", kind: {}} for kind in kinds], "hostNetwork": True}
     own = workload(pod | {"tolerations": [{"key": "kilonode/team", "value": "tools"}]})
-    anyones = {"priorityClassName": "kilonode-borrow", "tolerations": [{"key": "kilonode/team", "operator": "Exists"}]}
-    (found,) = meanings({}, EXEMPT, own, workload(anyones, name="borrower"))
+    (found,) = meanings({}, EXEMPT, own, workload({"terminationGracePeriodSeconds": 3600}, name="slow"))
     assert "IPC_LOCK" in capabilities and "emptyDir" in kinds
     assert "becomes a team's" in found and "could not be made" not in found
 

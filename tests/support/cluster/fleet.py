@@ -75,8 +75,8 @@ def await_event(cluster, name, reason):
 
 def submit(cluster, namespace, name, pool, limits, pods=1, labels=None, retries=0, **spec):
     """A Job whose pods run until `finish`."""
-    toleration = {"key": "nvidia.com/gpu", "operator": "Exists"}
-    spec = {"restartPolicy": "Never", "tolerations": [toleration], "nodeSelector": {"kilonode/pool": pool}} | spec
+    tolerations = [] if "nvidia.com/gpu" in limits else [{"key": "nvidia.com/gpu", "operator": "Exists"}]
+    spec = {"restartPolicy": "Never", "tolerations": tolerations, "nodeSelector": {"kilonode/pool": pool}} | spec
     spec = server_pod(cluster, name, namespace, **spec)["spec"]
     (container,) = spec["containers"]
     del container["readinessProbe"]

@@ -10,7 +10,7 @@ from tests.support.cluster.control_plane import eventually
 SYSTEM = "/api/v1/namespaces/kilonode-system"
 PROMETHEUS = f"{SYSTEM}/services/prometheus:http/proxy/api/v1"
 PODS = f"{SYSTEM}/pods?labelSelector=app.kubernetes.io/name=prometheus"
-SHORTER = {r"\bfor: \d+m": "for: 5s", r"\[5m\]": "[1m]", r"_interval: 30s": "_interval: 5s"}
+SHORTER = {r"\bfor: \d+m": "for: 5s", r"\[5m\]": "[1m]", r"_interval: [36]0s": "_interval: 5s"}
 
 
 def hurry(cluster):

@@ -1,6 +1,5 @@
 """What a member of the team `vision` might put in a pod's spec, and a word of the refusal."""
 
-BORROW = {"priorityClassName": "kilonode-borrow", "tolerations": [{"key": "kilonode/team", "operator": "Exists"}]}
 _IMDS = {"host": "169.254.169.254", "port": 80}
 
 
@@ -12,6 +11,7 @@ def _tolerating(**toleration):
     return {"tolerations": [toleration]}
 
 
+_WITH_A_GPU = _container(resources={"limits": {"nvidia.com/gpu": 1}})
 ON_THE_HOST_NETWORK = [
     {"hostNetwork": True},
     _container(ports=[{"containerPort": 80, "hostPort": 10250}]),
@@ -21,16 +21,12 @@ ON_THE_HOST_NETWORK = [
 ]
 REFUSED = [
     ({"nodeName": "cpu-0-000000"}, "nodeName"),
-    (BORROW | {"nodeName": "cpu-0-000000"}, "nodeName"),
     (_tolerating(operator="Exists"), "must name its key"),
     (_tolerating(operator="Exists", effect="NoSchedule"), "must name its key"),
-    (BORROW | _tolerating(operator="Exists"), "must name its key"),
     (_tolerating(key="CriticalAddonsOnly", operator="Exists"), "system pool"),
-    (_tolerating(key="kilonode/team", operator="Exists"), "only be borrowed"),
-    (_tolerating(key="kilonode/team", value="speech"), "only be borrowed"),
     ({"priorityClassName": "system-node-critical"}, "priority above 0"),
     ({"priorityClassName": "urgent"}, "priority above 0"),
-    (BORROW | {"terminationGracePeriodSeconds": 86400}, "must leave within"),
+    (_WITH_A_GPU | {"terminationGracePeriodSeconds": 86400}, "must leave within"),
     (_container(securityContext={"privileged": True}), "privileged"),
     (_container("initContainers", securityContext={"privileged": True}), "privileged"),
     ({"hostUsers": False} | _container(securityContext={"procMount": "Unmasked"}), "unmasked"),
@@ -44,12 +40,11 @@ REFUSED = [
 ]
 ALLOWED = [
     {},
-    BORROW,
-    BORROW | {"terminationGracePeriodSeconds": 120},
+    _WITH_A_GPU | {"terminationGracePeriodSeconds": 120},
     {"terminationGracePeriodSeconds": 3600},
     _tolerating(key="kilonode/team", value="vision"),
     _tolerating(key="nvidia.com/gpu", operator="Exists"),
-    _container(securityContext={"capabilities": {"add": ["IPC_LOCK"]}, "privileged": False}),
+    _container(securityContext={"capabilities": {"add": ["IPC_LOCK", "SYS_PTRACE"]}, "privileged": False}),
     _container(ports=[{"containerPort": 22}], readinessProbe={"tcpSocket": {"port": 22}}),
     {"volumes": [{"name": "scratch", "emptyDir": {}}, {"name": "code", "configMap": {"name": "code"}}]},
 ]

@@ -97,6 +97,7 @@ NATIVE_WORKLOAD = thing("Workload", "w", spec={"podGroups": [{"name": "g", "poli
 CRON = thing("CronJob", spec={"jobTemplate": {"spec": {"template": template(hostNetwork=True)}}})
 JOB_SET = thing("JobSet", spec={"replicatedJobs": [{"replicas": 3, "template": {"spec": job(2)["spec"]}}]})
 RAY = {"workerGroupSpecs": [{"replicas": 2, "template": template(None, GPU)}]}
+WORDY = {"replicas": 2, "template": template(None, {"resources": {"limits": {"nvidia.com/gpu": "NUM_GPUS"}}})}
 WORKFLOW = {"hostNetwork": True, "templates": [{"container": {"image": "step"}}]}
 TRAINER = {"numNodes": 4, "resourcesPerNode": GPU["resources"]}
 TRAIN_JOB = thing("TrainJob", spec={"runtimeRef": {"name": "torch"}, "trainer": TRAINER})
@@ -210,6 +211,11 @@ _BY_RULE = {
         ("a runtime without gangs", [TRAIN_JOB, RUNTIME], "no podGroupPolicy"),
         ("a runtime with gangs", [TRAIN_JOB, RUNTIME | {"spec": {"podGroupPolicy": {"coscheduling": {}}}}], None),
         ("a JobSet", [JOB_SET], "6 GPU pods"),
+        ("a word for a count", [thing("RayCluster", spec={"workerGroupSpecs": [WORDY]})], "wanted a number"),
+        ("advice for a low minimum", [job(labels=GANG), group(2)], "Raise that minimum to 4."),
+        ("advice for a high one", [job(labels=GANG), group(5)], "Lower that minimum to 4"),
+        ("advice for an order", [stateful(), group()], "wanted Parallel. Set podManagementPolicy"),
+        ("advice for an operator", [mpi()], "Set runPolicy.schedulingPolicy.minAvailable"),
     ],
     "rdma-one-fabric": [
         ("any fabric", [job(container=RDMA)], "could span"),

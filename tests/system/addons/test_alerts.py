@@ -45,13 +45,16 @@ def syncs(fast_of_1000):
     return {f'etcd_disk_wal_fsync_duration_seconds_bucket{{le="{le}"}}': f"0+{n}x30" for le, n in counts.items()}
 
 
-def waiting_gang(idle_pool):
-    return {
-        "kilonode_gang_pending_seconds": "1200+60x30",
-        f'kilonode_nodes{{pool="{idle_pool}",state="idle"}}': "3+0x30",
-    }
+def gpu(values, workload="train"):
+    return {f'DCGM_FI_DEV_GPU_UTIL{{job="gpu",namespace="lab",workload="{workload}"}}': values}
 
 
+def refusing(webhook, why):
+    return {f'apiserver_admission_webhook_rejection_count{{name="{webhook}",error_type="{why}"}}': "0+1x30"}
+
+
+ADMITTED = "kilonode_admitted_pending_seconds"
+VISIBILITY = 'aggregator_unavailable_apiservice{name="v1beta2.visibility.kueue.x-k8s.io"}'
 SCALING, BACKOFF = (
     'cluster_autoscaler_last_activity{activity="autoscaling"}',
     "cluster_autoscaler_node_group_backoff_status",
@@ -101,7 +104,13 @@ CASES = [
     ("AutoscalerHalted", {SCALING: "0+60x10 600+0x19"}, {SCALING: "0+60x24 1440+0x5"}),
     ("AutoscalerHalted", {'cluster_autoscaler_last_activity{activity="main"}': "0+60x30"}, HEALTHY),
     ("QuotaOrCapacityExhausted", {BACKOFF: "0+0x20 1+0x5 0+0x3"}, {BACKOFF: "1+0x5 0+0x24"}),
-    ("GangStuck", waiting_gang("gpu"), waiting_gang("system")),
+    ("GangStuck", {"kilonode_gang_stuck_seconds": "1200+60x30"}, {"kilonode_gang_pending_seconds": "1200+60x30"}),
+    ("AdmittedJobWaiting", {ADMITTED: "1200+60x30"}, {ADMITTED: "0+60x30"}),
+    ("QueueingDown", {VISIBILITY: "1+0x30"}, {VISIBILITY: "0+0x25 1+0x4"}),
+    ("QueueingDown", refusing("mjob.kb.io", "calling_webhook_error"), refusing("vjob.kb.io", "no_error")),
+    ("GpuMetricsMissing", up("gpu", 8, 2), up("gpu", 19, 1)),
+    ("JobHoldsIdleGpus", gpu("90 0+0x69"), gpu("0+0x40 90 0+0x29") | gpu("_x30 0+0x40", "new") | gpu("0+0x70", "")),
+    ("JobHoldsIdleGpus", gpu("0+1x4 4+0x65"), gpu("0+0x60 stale", "ended")),
     (
         "RepairStoodDown",
         {"kilonode_repair_nodes_held": "_x27 100+0x3"},
@@ -167,11 +176,11 @@ def test_a_real_prometheus_loads_the_discovery_settings(servers, tmp_path):
         f"--web.listen-address=127.0.0.1:{port}",
     ]
     servers.start(command, loaded)
-    assert loaded() == len(jobs) == 9
+    assert loaded() == len(jobs) == 11
 
 
 def test_every_alert_has_a_case():
-    assert {rule["alert"] for rule in RULES} == {alert for alert, _, _ in CASES}
+    assert {rule["alert"] for rule in RULES if "alert" in rule} == {alert for alert, _, _ in CASES}
 
 
 def scenario(series, selector, firing):
@@ -181,7 +190,7 @@ def scenario(series, selector, firing):
         "promql_expr_test": [
             {
                 "expr": f"count({selector}) or vector(0)",
-                "eval_time": "30m",
+                "eval_time": "70m" if "Idle" in selector else "30m",
                 "exp_samples": [{"labels": "{}", "value": firing}],
             }
         ],
@@ -195,4 +204,21 @@ def test_an_alert_fires_on_its_fault_and_not_short_of_it(promtool, tmp_path, ale
     (tmp_path / "cases.yaml").write_text(
         yaml.safe_dump({"rule_files": ["settings.yaml", "alerts.yaml"], "tests": tests})
     )
+    assert "SUCCESS" in promtool("test", "rules", "cases.yaml")
+
+
+def test_gpu_hours_are_recorded_by_team(promtool, tmp_path):
+    series = {
+        'kilonode_gpus_allocated{namespace="lab"}': "_ 16+0x119 0+0x60",
+        'kilonode_gpus_borrowed{namespace="lab"}': "_ 8+0x59 0+0x120",
+        'kilonode_gpus_in_repair{pool="h100"}': "_ 8+0x29 0+0x150",
+        **gpu("_ 50+0x119 stale"),
+        **gpu("_ 100+0x59 stale", "other"),
+    }
+    hours = {'namespace="lab",kind="allocated"': 32, 'namespace="lab",kind="borrowed"': 8}
+    hours |= {'namespace="lab",kind="used"': 2, 'pool="h100",kind="repair"': 4}
+    samples = [{"labels": f"kilonode:gpu_hours:1d{{{labels}}}", "value": value} for labels, value in hours.items()]
+    test = scenario(series, "", 0)
+    test["promql_expr_test"] = [{"expr": "kilonode:gpu_hours:1d", "eval_time": "3h", "exp_samples": samples}]
+    (tmp_path / "cases.yaml").write_text(yaml.safe_dump({"rule_files": ["alerts.yaml"], "tests": [test]}))
     assert "SUCCESS" in promtool("test", "rules", "cases.yaml")

@@ -1,0 +1,134 @@
+"""5,000 queued jobs of 100 teams on 50 fabrics, with the real Kueue. Needs root and Go.
+
+docs/benchmarks.md has the method.
+"""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from generators import upstream
+from kilonode.core.quantities import quantity
+from kilonode.offline.project import Project
+from kilonode.offline.workspace import Workspace
+from kilonode.rehearsal import charts
+from kilonode.rehearsal.cluster import Rehearsal
+from kilonode.rehearsal.deployment import Deployment
+from kilonode.rehearsal.images.programs import Programs
+from kilonode.rehearsal.preparation import prepare
+from kilonode.rehearsal.sandbox import host
+from kilonode.rehearsal.sandbox.namespaces import Sandbox
+
+TEAMS = [f"team-{number:02}" for number in range(100)]
+JOBS, FABRICS, SHARE, NODES_PER_JOB = 5000, 50, 50, 2
+FITTING = len(TEAMS) * SHARE // NODES_PER_JOB
+KUEUE = "/apis/kueue.x-k8s.io/v1beta2"
+SETS = (
+    *("cluster.etcd.main.count=1", "cluster.etcd.events=null", "cluster.apiServers.count=1"),
+    *("cluster.pools.system.min=1", "cluster.pools.cpu=null", "cluster.pools.gpu=null"),
+    f"cluster.pools.h100={{vmSize: Standard_ND96isr_H100_v5, max: {FABRICS * 100}, zones: [1], infiniband: true}}",
+    f"cluster.teams={json.dumps({team: {'nodes': {'h100': SHARE}} for team in TEAMS})}",
+)
+
+
+def submit(cluster: Rehearsal, team: str, name: str) -> None:
+    limits = {"nvidia.com/gpu": 8, "rdma/ib": 1, "cpu": 90, "memory": "1800Gi"}
+    pod = {"containers": [{"name": "work", "image": "work", "resources": {"limits": limits}}], "restartPolicy": "Never"}
+    spec = {"parallelism": NODES_PER_JOB, "completions": NODES_PER_JOB, "template": {"spec": pod}}
+    cluster.api.request("POST", f"/apis/batch/v1/namespaces/{team}/jobs", {"metadata": {"name": name}, "spec": spec})
+
+
+def for_each(work: Callable[[Any], object], items: Any) -> None:
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, items))
+
+
+def hold(cluster: Rehearsal, policy: str) -> None:
+    patch = {"spec": {"stopPolicy": policy}}
+    for_each(lambda team: cluster.api.request("PATCH", f"{KUEUE}/clusterqueues/{team}", patch), TEAMS)
+
+
+def counted(cluster: Rehearsal, key: str) -> int:
+    """From the LocalQueues, which are smaller than the ClusterQueues."""
+    time.sleep(2)
+    return sum(queue.get("status", {}).get(key, 0) for queue in cluster.api.items(f"{KUEUE}/localqueues"))
+
+
+def process(cluster: Rehearsal, name: str) -> tuple[float, float]:
+    """The most MiB that it has held, and its CPU seconds."""
+    (machine,) = cluster.sets["system-0"]
+    (pod,) = cluster.api.items(f"/api/v1/namespaces/{name}-system/pods")
+    (status,) = pod["status"]["containerStatuses"]
+    if status["restartCount"]:
+        sys.exit(f"{name} has restarted: {status['lastState']}")
+    task = f"ctr -n k8s.io tasks list | grep {status['containerID'].rpartition('/')[2]}"
+    printed = machine.run(f"read -r _ pid _ < <({task}); cat /proc/$pid/stat /proc/$pid/status")
+    ticks = printed.splitlines()[0].split()[13:15]
+    return int(re.findall(r"VmHWM:\s+(\d+)", printed)[0]) / 1024, sum(map(int, ticks)) / 100
+
+
+def run(cluster: Rehearsal) -> bool:
+    hold(cluster, "Hold")
+    began = time.monotonic()
+    for_each(lambda number: submit(cluster, TEAMS[number % len(TEAMS)], f"job-{number}"), range(JOBS))
+    cluster.sandbox.wait("every job to be queued", lambda: counted(cluster, "pendingWorkloads") == JOBS, 1800)
+    print(f"{JOBS:,} jobs were queued in {time.monotonic() - began:.0f} s", flush=True)
+
+    began, before = time.monotonic(), process(cluster, "kueue")[1]
+    hold(cluster, "None")
+    cluster.sandbox.wait("the fleet to fill", lambda: counted(cluster, "admittedWorkloads") == FITTING, 1800)
+    seconds, cpu = time.monotonic() - began, process(cluster, "kueue")[1] - before
+    print(f"{FITTING:,} were admitted in {seconds:.0f} s: {FITTING / seconds:.1f} a second", flush=True)
+    print(f"That took Kueue {cpu:.0f} CPU seconds: {FITTING / cpu:.1f} admissions for each", flush=True)
+
+    def pods() -> int:
+        listed = cluster.api.get("/api/v1/pods?limit=1")
+        return int(listed["metadata"]["remainingItemCount"])
+
+    cluster.sandbox.wait("their pods", lambda: pods() >= FITTING * NODES_PER_JOB, 1800)
+    team = TEAMS[-1]
+    jobs = f"/apis/batch/v1/namespaces/{team}/jobs"
+
+    def running() -> set[str]:
+        return {job["metadata"]["name"] for job in cluster.api.items(jobs) if not job["spec"]["suspend"]}
+
+    def turn() -> float:
+        earlier, began = running(), time.monotonic()
+        cluster.api.request("DELETE", f"{jobs}/{min(earlier)}?propagationPolicy=Background")
+        cluster.sandbox.wait("its next job", lambda: running() - earlier, 1800)
+        return time.monotonic() - began
+
+    for _ in range(3):
+        print(f"With the rest waiting, a team's next job followed its last in {turn():.0f} s", flush=True)
+
+    is_within = True
+    for release in charts.releases(cluster.state.resources):
+        name, values = release.get("name"), release.get("values")
+        manager = values["controllerManager"]["manager"] if name == "kueue" else values["controller"]
+        used, asked = process(cluster, name)[0], quantity(manager["resources"]["requests"]["memory"]) / 2**20
+        print(f"{name} held at most {used:,.0f} MiB, and requests {asked:,.0f}: {used / asked:.2f} of that")
+        is_within &= used <= asked
+    return is_within
+
+
+def main() -> None:
+    host.check()
+    programs = Programs(upstream.queues())
+    with TemporaryDirectory(prefix="kilonode-") as scratch:
+        workspace = Workspace(Project(Path(__file__).parents[1]), Path(scratch))
+        prepared = prepare(workspace, "nodes-7500", SETS, programs, lambda _: None)
+    with Sandbox() as sandbox:
+        cluster = Rehearsal(sandbox, prepared.state, programs, prepared.images)
+        Deployment(cluster, {"system-0": 1}, lambda _: None).run()
+        is_within = run(cluster)
+    sys.exit(not is_within)
+
+
+if __name__ == "__main__":
+    main()
