@@ -24,13 +24,26 @@ class Shares:
 
     @classmethod
     def place(cls, room: dict[str, Nodes], asked: dict[str, Nodes]) -> Self:
-        """A share that names its flavor comes first. The rest follow by team name, so that a new size moves few."""
-        placed, free = place_named(room, asked)
-        for team, own in placed.items():
-            for pool, nodes in asked[team].items():
-                if pool not in free:
-                    take(nodes, room[pool], free, own)
-        return cls(room, asked, {team: dict(+own) for team, own in placed.items()})
+        """A share that names its flavor comes first, and the rest follow by team name, so that a new size moves few.
+
+        They follow by size where that lets the teams run larger jobs.
+        """
+
+        def in_order(wishes: list[tuple[str, str]]) -> dict[str, Nodes]:
+            placed, free = place_named(room, asked)
+            for team, pool in wishes:
+                take(asked[team][pool], room[pool], free, placed[team])
+            return {team: dict(+own) for team, own in placed.items()}
+
+        placed = in_order([])
+        for pool in (pool for pool in room if pool not in room[pool]):
+            by_name = [(team, pool) for team in sorted(asked) if pool in asked[team]]
+            by_size = sorted(by_name, key=lambda wish: -asked[wish[0]][wish[1]])
+            tried = [cls(room, asked, in_order(wishes)) for wishes in (by_name, by_size)]
+            best = max(tried, key=lambda one: sum(one.largest_job(team, pool) for team in asked))
+            for team in asked:
+                placed[team] |= best.within(team, pool)
+        return cls(room, asked, placed)
 
     @classmethod
     def among(cls, objects: Iterable[Any]) -> Self | None:
@@ -58,6 +71,10 @@ class Shares:
         own = self.placed.get(team, {})
         return {flavor: own[flavor] for flavor in self.room.get(pool, ()) if flavor in own}
 
+    def largest_job(self, team: str, pool: str) -> int:
+        """That is guaranteed, in nodes. A team can take back only what it owns in one flavor."""
+        return max(self.within(team, pool).values(), default=0)
+
 
 def place_named(room: dict[str, Nodes], asked: dict[str, Nodes]) -> tuple[dict[str, Counter[str]], Nodes]:
     """The shares that name a flavor, and what they leave free."""
@@ -70,7 +87,7 @@ def place_named(room: dict[str, Nodes], asked: dict[str, Nodes]) -> tuple[dict[s
 
 
 def take(nodes: int, flavors: Iterable[str], free: Nodes, own: Counter[str]) -> None:
-    """Moves nodes from `free` to `own`, in as few flavors as may be: a team can take back only one flavor's at once."""
+    """Moves nodes from `free` to `own`, in as few flavors as may be."""
     flavors = sorted(flavors, key=lambda flavor: not own[flavor])
     while nodes and any(free[flavor] > 0 for flavor in flavors):
         flavor = max(flavors, key=lambda flavor: min(free[flavor], nodes))

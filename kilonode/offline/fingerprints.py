@@ -61,7 +61,7 @@ def _read_by_the_program(files: list[Path], root: Path) -> list[Path]:
     top = set(found)
     for path in found:  # It grows.
         if (path in top or path.suffix == ".py") and path.is_file():
-            lines = rb"(?m)^[^#\n]*" if path in top or path.name == "__main__.py" else rb"(?m)^\s*(?:from|import) .*"
+            lines = rb"(?m)^[^#\n]*" if path in top or path.name == "__main__.py" else rb"(?m)^\s*(?:from|import) \w+"
             text = b"\n".join(re.findall(lines, path.read_bytes()))
             for name in [name for name in by_folder if re.search(rb"\b%s\b" % re.escape(os.fsencode(name)), text)]:
                 found += by_folder.pop(name)

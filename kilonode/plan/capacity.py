@@ -62,7 +62,6 @@ class Share:
     flavors: dict[str, int]
     """Its nodes in each fabric, or in the pool if that has none."""
     largest_job: int
-    """In nodes. A team can take back only what it owns in one fabric."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +126,7 @@ def _shares(found: Inventory) -> Iterator[Share]:
     if shares := Shares.among(found.objects):
         for team, pool in product(shares.placed, shares.room):
             if own := shares.within(team, pool):
-                yield Share(team, pool, sum(own.values()), own, max(own.values()))
+                yield Share(team, pool, sum(own.values()), own, shares.largest_job(team, pool))
 
 
 def _quota(found: Inventory) -> list[Quota]:

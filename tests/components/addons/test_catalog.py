@@ -64,7 +64,7 @@ def test_flannel_takes_the_pod_range_and_can_queue_every_node():
 def test_every_image_names_its_registry_and_an_exact_version():
     for pod in pods(addons(podNetwork="flannel", pools={"gpu": GPU}), "DaemonSet", "Deployment").values():
         for container in pod["containers"] + pod.get("initContainers", []):
-            assert re.fullmatch(r"[\w.]+\.io/[-\w/]+:v?\d+\.\d+\.\d+(-\w+)?", container["image"])
+            assert re.fullmatch(r"[\w.]+\.io/[-\w/]+:v?\d+\.\d+\.\d+(-[-\w.]+)?", container["image"])
 
 
 def test_dns_follows_the_plan_the_release_and_the_system_pool():

@@ -10,6 +10,7 @@ from pulumi.runtime.mocks import MockMonitor
 
 from kilonode.components.addons import catalog
 from kilonode.components.addons.addons import Addons, Join
+from kilonode.components.addons.resources import Earlier
 from kilonode.components.addresses import AddressPlan
 from kilonode.components.config.cluster import Cluster
 
@@ -54,7 +55,7 @@ def requests():
     def program():
         opts = pulumi.ResourceOptions(depends_on=[pulumi.CustomResource("test:index:Machine", "machine")])
         Join("join", CLUSTER, {1: (pulumi.Output.from_input("abcdef"), pulumi.Output.secret("hunter2"))}, opts)
-        addons = Addons("addons", CLUSTER, catalog.addon_objects(CLUSTER, PLAN, THEIRS), THEIRS, opts)
+        addons = Addons("addons", CLUSTER, catalog.addon_objects(CLUSTER, PLAN, THEIRS), THEIRS, Earlier(), opts)
         pool = pulumi.CustomResource("test:index:Machine", "pool", opts=pulumi.ResourceOptions(depends_on=addons.ours))
         addons.add_workloads([pool])
 

@@ -28,6 +28,7 @@ def advice(before, after):
     [
         ({"a": 64, "b": 64}, {"a": {"h100-0": 64}, "b": {"h100-1": 64}}),
         ({"b": 30, "a": 64}, {"a": {"h100-0": 64}, "b": {"h100-0": 30}}),
+        ({"a": 40, "b": 64, "c": 96}, {"a": {"h100-2": 40}, "b": {"h100-1": 64}, "c": {"h100-0": 96}}),
         ({"a": 120}, {"a": {"h100-0": 98, "h100-1": 22}}),
         ({"a": 64, "b": {"h100-0": 50}}, {"a": {"h100-1": 64}, "b": {"h100-0": 50}}),
         ({"a": {"h100-2": 10, "h100": 5, "cpu": 2}}, {"a": {"h100-2": 15, "cpu": 2}}),
@@ -39,13 +40,13 @@ def test_a_share_lies_in_as_few_fabrics_as_may_be(asked, where):
 
 
 def test_nodes_move_between_two_teams_with_no_refusal_where_nobody_is_shifted():
-    assert advice(placed(a=64, b=64, c=50), placed(a=48, b=80, c=50)) == {}
+    assert advice(placed(a=64, b=64, c=54), placed(a=48, b=80, c=54)) == {}
 
 
 def test_a_change_that_would_shift_a_third_team_prints_the_nodes_that_hold_it_still():
     assert advice(placed(a=96, b=48, c=48), placed(a=80, b=64, c=48)) == {
         "c": {"h100-1": 48},
-        "b": {"h100-1": 50, "h100-0": 14},
+        "b": {"h100-1": 48, "h100-0": 16},
     }
 
 

@@ -32,7 +32,7 @@ def template(limits=WHOLE_NODE, **spec):
 
 
 def affinity(key, operator, *values):
-    term = {"matchExpressions": [{"key": key, "operator": operator} | ({"values": values} if values else {})]}
+    term = {"matchExpressions": [{"key": key, "operator": operator} | ({"values": list(values)} if values else {})]}
     return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
 
 
@@ -92,7 +92,7 @@ def finish(cluster, team, name):
 
 def clear(cluster, *names):
     for team in names:
-        cluster.kubectl("delete", "jobsets,cronjobs,jobs,deployments,statefulsets,pods", "--all", f"-n={team}")
+        cluster.kubectl("delete", "jobsets,cronjobs,jobs,deployments,replicasets,statefulsets,pods", "--all", f"-n={team}")
     cluster.sandbox.wait("the queues to empty", lambda: not cluster.api.items(f"{KUEUE}/workloads"))
 
 
