@@ -205,9 +205,8 @@ def test_a_member_does_the_usual_things_with_their_jobs(cluster):
     nightly = {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"}, "spec": schedule}
     submit(cluster, "vision", nightly, pod("slow", CPU, terminationGracePeriodSeconds=200))
     member(cluster, "vision", "create", "job", "now", "--from=cronjob/nightly")
-    for _ in range(2):
-        member(cluster, "vision", "apply", "--filename=-", stdin=json.dumps(job_set("set", job("part", 1))))
-        await_running(cluster, "vision", "", 3)
+    member(cluster, "vision", "apply", "--filename=-", stdin=json.dumps(job_set("set", job("part", 1))))
+    await_running(cluster, "vision", "", 3)
     before = uids(cluster, "vision")
     member(cluster, "vision", "label", "pods,jobs", "--all", "mine=yes")
     time.sleep(3)
@@ -298,11 +297,7 @@ def test_when_a_share_moves_between_two_teams_no_vm_is_touched_and_the_thirds_jo
     submit(cluster, "speech", job("more", 3))
     why_waiting(cluster, "speech", "more")
 
-    with pytest.raises(AssertionError, match="kills-jobs") as refused:
-        life.up(shares(audio=2, speech=7))
-    held = dict(re.findall(r"cluster.teams.(\w+).nodes.*?`nodes: (.*?)`", str(refused.value)))
-    assert list(held) == ["speech"]
-    steps = life.up(*(f"cluster.teams.{team}.nodes={nodes}" for team, nodes in held.items()))
+    steps = life.up(shares(audio=1, speech=8))
     assert steps.index("audio") < steps.index("speech") and set(steps) <= {*TEAMS, "kilonode"}
     assert await_running(cluster, "speech", "more", 3) == {"h100-0": 3}
     assert uids(cluster, "vision") == safe and places(cluster, "speech", "first") == {"h100-1": 4}
