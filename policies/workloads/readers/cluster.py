@@ -83,10 +83,10 @@ class Cluster:
         return any(plugin in str(server.flag("kube-apiserver", "enable-admission-plugins")) for server in self._servers)
 
     def has_load_balancers(self) -> bool:
-        controllers = [server.flag("cloud-controller-manager", "controllers") for server in self._servers]
-        return any(own != "cloud-node-lifecycle" for own in controllers) or self.runs(
-            "cloud-controller|speaker|kube-vip"
-        )
+        commands = (command for server in self._servers for command in server.user_data.commands)
+        controllers = [each.flag("controllers") for each in commands if each.name == "cloud-controller-manager"]
+        is_on = any(own != "cloud-node-lifecycle" for own in controllers)
+        return is_on or self.runs("cloud-controller|speaker|kube-vip")
 
 
 def home_of(resource: Resource) -> str | None:

@@ -85,6 +85,8 @@ _BY_RULE = {
         ("spot VMs", "h100-2000", [job("it", 1, {"cpu": 60})], "scalesetpriority"),
         ("a device of no node", "dev", [job("it", 1, {"example.com/fpga": 1})], "has nvidia.com/gpu"),
         ("a device of a plugin", "dev", [job("it", 1, {"example.com/fpga": 1}), PLUGIN], None),
+        ("a load balancer", "dev", [thing("v1", "Service", type="LoadBalancer")], "Use type: NodePort"),
+        ("one of a class", "dev", [thing("v1", "Service", type="LoadBalancer", loadBalancerClass="a.io/b")], None),
         ("a class that is not there", "dev", [CLAIM], "the class fast"),
         ("a class that is", "dev", [CLAIM, FAST], None),
         ("KubeRay's scheduler", "dev", [job("it", 1, GPU, schedulerName="scheduler-plugins")], None),
