@@ -9,7 +9,7 @@ from kilonode.changes.preview import preview_over
 from kilonode.core.refusals import ALLOW
 from kilonode.offline.project import Project
 from kilonode.offline.workspace import Workspace
-from tests.support.program.guards import claim, refusals
+from tests.support.program.guards import body, claim, refusals
 from tests.support.program.settings import GUID, LAB
 from tests.support.project import ROOT, copy_program
 from tests.support.released import AS_RELEASED, FORMAT_2, RELEASE, STEPS, exported
@@ -144,8 +144,21 @@ def test_a_lab_of_format_2_is_guarded_in_its_first_update_and_then_updates_with_
         "RoleAssignment::api-server-storage-blob-data-contributor-audit",
         "ClusterRoleBinding::kilonode:node-approval",
         "DaemonSet::node-agents/nvidia-device-plugin",
+        "PriorityClass::kilonode-borrow",
     }
     assert [r["sku"]["capacity"] for r in workspace.cloud.resources.values() if r["name"] == "h100-1"] == [50]
+
+
+def test_a_namespace_that_had_a_stray_namespace_is_still_the_same_object(format_2, tmp_path):
+    (path := tmp_path / "it.json").write_text(json.dumps(body("Namespace", name="kept", namespace="stray")))
+    sets = (*AS_RELEASED, f"cluster.manifests=[{path}]")
+    workspace = upgraded(format_2, "dev", tmp_path / "scratch", *sets[-1:])
+    workspace.engine.variables[ALLOW] = "locks-out"
+    assert any(each["urn"].endswith("::stray/kept") for each in workspace.export("dev"))
+    for wanted in ("update", "same"):
+        report = workspace.up("dev", sets)
+        assert [(r.name, r.op) for r in report.resources if r.name.endswith("kept")] == [("kept", wanted)]
+        path.write_text(json.dumps(body("Namespace", name="kept")))
 
 
 def test_a_stack_that_began_in_format_1_may_still_have_its_workers_in_format_2(release, format_2, tmp_path):

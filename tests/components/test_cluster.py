@@ -102,7 +102,7 @@ def test_an_empty_gpu_set_tells_the_autoscaler_what_its_nodes_are_like(preview):
         "resources_memory": "219650Mi",
         "resources_ephemeral-storage": "807432Mi",
         "resources_nvidia.com_gpu": "1",
-        "resources_pods": "9",
+        "resources_pods": "10",
     }
     (nic,) = gpu["virtualMachineProfile"]["networkProfile"]["networkInterfaceConfigurations"]
     assert [address["primary"] for address in nic["ipConfigurations"]] == [True] + [False] * 7

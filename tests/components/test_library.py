@@ -63,7 +63,7 @@ def test_each_cluster_is_guarded_by_its_own_state(deployed, program):
 
 
 def test_both_packs_judge_each_cluster_apart(preview, program):
-    """Only `train` is large, and only its cluster has the PodGroup that both jobs name."""
+    """Only `train` is large, and only its cluster has GPUs and the PodGroup that both jobs name."""
     source = (EXAMPLE / "__main__.py").read_text().replace("MainEtcdCluster(count=3)", "MainEtcdCluster(count=4)")
     source += f"""
 for name, cluster in {{"train": train, "eval": evaluation}}.items():
@@ -81,6 +81,7 @@ for name, cluster in {{"train": train, "eval": evaluation}}.items():
         ("alerts-delivered", "eval-api-servers"),
         ("etcd-quorum", "eval-etcd-main-0"),
         ("gang-required", "eval/Job/ns/it"),
+        ("job-can-start", "eval/Job/ns/it"),
     }
 
 

@@ -1,12 +1,15 @@
-"""The example of docs/researchers/jobs.md, with Debian's Open MPI and OpenSSH. Only its GPUs are left out."""
+"""The MPI example of docs/researchers/jobs.md, with Debian's Open MPI and OpenSSH. Only its GPUs are left out."""
 
+import json
+
+import pytest
 import yaml
 
 from kilonode.core import cache
 from kilonode.rehearsal.images import archives
 from kilonode.rehearsal.images.programs import install_debian
 from kilonode.rehearsal.sandbox import host
-from tests.support.cluster.control_plane import scratch_namespace
+from tests.support.cluster.control_plane import eventually, scratch_namespace
 from tests.support.project import ROOT
 
 
@@ -23,27 +26,74 @@ def with_native_gang(group, job):
     template["spec"]["schedulingGroup"] = {"podGroupName": name}
 
 
-def test_mpirun_reaches_every_pod_over_ssh_and_the_job_completes(gangs, tmp_path):
-    group, _, job = objects = list(yaml.safe_load_all((ROOT / "examples/mpi-job.yaml").read_bytes()))
+@pytest.fixture(scope="module")
+def objects(ours):
+    """With no PodGroup, if the scheduler at hand has no gangs."""
+    group, service, job = yaml.safe_load_all((ROOT / "examples/mpi-job.yaml").read_bytes())
     (container,) = job["spec"]["template"]["spec"]["containers"]
     del container["resources"]
-    if gangs.programs.has_native_gangs():
-        with_native_gang(group, job)
+    container["env"].append({"name": "NCCL_DEBUG", "value": "WARN"})
     image = archives.of_layer((cache.folder("rehearsal/mpi", build_image) / "root.tar").read_bytes())
-    for worker in gangs.sets["cpu-0"]:
-        gangs.load_image(worker, container["image"], image)
+    for worker in ours.sets["cpu-0"]:
+        ours.load_image(worker, container["image"], image)
+    if ours.programs.has_native_gangs():
+        with_native_gang(group, job)
+    return (
+        [group, service, job]
+        if ours.programs.has_native_gangs() or ours.programs.has_coscheduling()
+        else [service, job]
+    )
+
+
+class Run:
+    def __init__(self, cluster, namespace, objects):
+        self.cluster, self.namespace, self._objects = cluster, namespace, objects
+
+    def kubectl(self, *arguments, stdin=""):
+        return self.cluster.kubectl(f"--namespace={self.namespace}", *arguments, stdin=stdin)
+
+    def start(self, script):
+        text = "\n".join(map(json.dumps, self._objects))
+        self.kubectl("apply", "--filename=-", stdin=text.replace('"hostname"', f'"sh", "-c", {json.dumps(script)}'))
+
+    def pod(self, index):
+        selector = f"--selector=batch.kubernetes.io/job-completion-index={index}"
+        return self.kubectl("get", "pods", selector, "--output=jsonpath={.items[0].metadata.name}")
+
+    def printed(self):
+        return self.kubectl("logs", self.pod(0)).splitlines()
+
+    def end(self):
+        path = f"/apis/batch/v1/namespaces/{self.namespace}/jobs/train"
+        ended = self.cluster.sandbox.wait(
+            "the job to end", lambda: self.cluster.api.get(path)["status"].get("conditions")
+        )
+        return ended[0]["type"]
+
+
+@pytest.fixture
+def run(ours, objects, tmp_path):
     host.run("ssh-keygen", "-t", "ed25519", "-N", "", "-f", tmp_path / "key")
+    with scratch_namespace(ours) as namespace:
+        made = Run(ours, namespace, objects)
+        made.kubectl("create", "secret", "generic", "train-ssh", f"--from-file={tmp_path}")
+        yield made
 
-    with scratch_namespace(gangs) as namespace:
 
-        def kubectl(*arguments, stdin=""):
-            return gangs.kubectl(f"--namespace={namespace}", *arguments, stdin=stdin)
+def test_every_rank_gets_nccls_settings_and_all_run_again_when_a_pod_is_evicted(run):
+    ranks = [f"train-{rank} WARN" for rank in range(4)]
+    run.start('ssh -n train-0.train test -e /tmp/end || wait="sleep 600"; echo "$(hostname) $NCCL_DEBUG"; $wait')
+    eventually(run.cluster, "every rank", lambda: {*ranks} <= {*run.printed()})
+    run.kubectl("exec", run.pod(0), "--", "touch", "/tmp/end")
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": (name := run.pod(2))}}
+    eviction["deleteOptions"] = {"gracePeriodSeconds": 1}
+    run.cluster.api.request("POST", f"/api/v1/namespaces/{run.namespace}/pods/{name}/eviction", eviction)
 
-        kubectl("create", "secret", "generic", "train-ssh", f"--from-file={tmp_path}")
-        kubectl("apply", "--filename=-", stdin=yaml.safe_dump_all(objects))
-        path = f"/apis/batch/v1/namespaces/{namespace}/jobs/train"
-        ended = gangs.sandbox.wait("the job to end", lambda: gangs.api.get(path)["status"].get("conditions"))
-        printed = kubectl("logs", "--selector=batch.kubernetes.io/job-completion-index=0", "--tail=100")
-        assert ended[0]["type"] == "SuccessCriteriaMet", printed
-        assert {f"train-{rank}" for rank in range(4)} <= set(printed.splitlines())
-        kubectl("wait", "--for=condition=Complete", "job/train", "--timeout=120s")
+    assert run.end() == "SuccessCriteriaMet", run.printed()
+    assert sorted(line for line in run.printed() if line in ranks) == sorted(ranks * 2)
+    run.kubectl("wait", "--for=condition=Complete", "job/train", "--timeout=120s")
+
+
+def test_a_program_that_fails_by_itself_runs_once(run):
+    run.start('[ "$(hostname)" != train-1 ] || { echo bug; exit 1; }')
+    assert run.end() == "FailureTarget" and run.printed().count("bug") == 1

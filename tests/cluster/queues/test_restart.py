@@ -27,7 +27,7 @@ def cluster(lab):
 
 
 def end(cluster):
-    cluster.sandbox.wait("the job to end", lambda: cluster.api.get(JOB_SET)["status"].get("terminalState"), 600)
+    cluster.sandbox.wait("it to end", lambda: cluster.api.get(JOB_SET).get("status", {}).get("terminalState"), 600)
     status = cluster.api.get(JOB_SET)["status"]
     return status["terminalState"], status["restarts"], status.get("restartsCountTowardsMax", 0)
 

@@ -85,7 +85,8 @@ def test_only_flannel_gives_nodes_a_range(server):
 
 
 def test_packing_turns_off_the_defaults_that_undo_it(server):
-    (profile,) = server().config("kube-scheduler")["profiles"]
+    profile, for_ray = server().config("kube-scheduler")["profiles"]
+    assert for_ray == profile | {"schedulerName": "scheduler-plugins"}
     arguments = {each["name"]: each["args"] for each in profile["pluginConfig"]}
     assert arguments["NodeResourcesFit"]["scoringStrategy"]["type"] == "MostAllocated"
     assert arguments["PodTopologySpread"] == {"defaultingType": "List", "defaultConstraints": []}
@@ -97,8 +98,8 @@ def test_packing_turns_off_the_defaults_that_undo_it(server):
 
 @pytest.mark.parametrize(("size", "percent"), list(zip(SIZES, (100, None, 6), strict=True)))
 def test_packing_scores_all_of_a_small_cluster_and_6_percent_of_the_largest(server, size, percent):
-    (profile,) = server(apiServers={"vmSize": size}).config("kube-scheduler")["profiles"]
-    assert profile.get("percentageOfNodesToScore") == percent
+    profiles = server(apiServers={"vmSize": size}).config("kube-scheduler")["profiles"]
+    assert {profile.get("percentageOfNodesToScore") for profile in profiles} == {percent}
 
 
 def test_spreading_without_gangs_is_upstreams_scheduler(server):

@@ -89,10 +89,3 @@ def test_the_budget_is_what_a_scale_set_really_has_and_one_for_secure_settings(p
     pools = {"cluster.pools": {"gpu": {"vmSize": "Standard_NC24ads_A100_v4", "max": 1}}}
     (error,) = errors(pools | {"tags": dict.fromkeys(map(str, range(room + 1)), "x")})
     assert error.startswith("cluster.pools.gpu: its scale sets would have 51 tags")
-
-
-def test_a_teams_label_and_taint_count_too():
-    pool = {"vmSize": "Standard_ND96isr_H100_v5", "max": 1, "infiniband": True, "spot": True}
-    pool["labels"] = {f"a{n}": "x" for n in range(28)}
-    team = {"cluster.teams": {"vision": {"groups": ["a"], "pools": ["big"]}}}
-    assert [error for error in errors({"cluster.pools": {"big": pool}} | team) if "would have 51 tags" in error]

@@ -192,7 +192,9 @@ UPDATES = {
             "cluster.etcd.main.disk": Does("network", "etcd-main-0", "moves etcd to an empty disk"),
             "cluster.apiServers.allowFrom": Refused([], "locks-out", API),
             "cluster.login.certificateAuthority": Refused("FILE:second.crt", "locks-out", "cluster.login"),
-            "cluster.teams.NAME": Refused({"guests": {}}, "kills-jobs"),
+            "cluster.teams.NAME": Refused(
+                {"guests": {}}, "kills-jobs", also=[("kills-jobs", f"cluster.fileSystems.{name}") for name in FILES]
+            ),
             "cluster.workloadIdentity": Refused(
                 False, "destroys-state", "cluster.apiServers.flags.service-account-issuer"
             ),

@@ -30,6 +30,7 @@ def test_a_claim_or_our_kueue_is_not_taken_from_running_jobs_unasked(deployed, t
         "apiVersion": "apiextensions.k8s.io/v1"
     }
     (tmp_path / "own.json").write_text(json.dumps(own | {"spec": {"versions": [{"name": "v1beta2"}]}}))
+    (tmp_path / "namespace.json").write_text(json.dumps(body("Namespace", name="kueue-system")))
     sets = ["cluster.fileSystems.home.nfs=10.0.2.5:/home", "cluster.fileSystems.datasets.options=[vers=3]"]
     assert refusals(deployed("lab"), *sets, f"cluster.manifests=[{tmp_path}]", stack="lab") == {
         ("kills-jobs", "cluster.fileSystems.home"),

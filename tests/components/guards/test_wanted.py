@@ -175,7 +175,7 @@ def test_people_keep_their_teams_and_their_ways_in(before, after, expected):
 
 
 def test_a_team_that_goes_can_leave_its_namespace_behind():
-    assert rules(facts(teams={"vision": {}}), facts(body("Namespace", "vision"))) == set()
+    assert rules(facts(teams={"vision": {}, "b": {}}), facts(body("Namespace", "vision"), teams={"b": {}})) == set()
 
 
 def test_the_vpn_can_gain_a_root_certificate_and_not_lose_one():

@@ -116,11 +116,18 @@ def test_a_setting_that_could_not_work_is_one_error_at_its_key(section, given, w
     assert words in error
 
 
+TOLERATION = "ExtendedResourceToleration"
+
+
 @pytest.mark.parametrize(
     ("section", "given", "wanted"),
     [
-        (API, {"enable-admission-plugins": "AlwaysPullImages"}, "NodeRestriction,AlwaysPullImages"),
-        (API, {"enable-admission-plugins": "AlwaysPullImages,NodeRestriction"}, "AlwaysPullImages,NodeRestriction"),
+        (API, {"enable-admission-plugins": "AlwaysPullImages"}, f"NodeRestriction,{TOLERATION},AlwaysPullImages"),
+        (
+            API,
+            {"enable-admission-plugins": "AlwaysPullImages,NodeRestriction"},
+            f"{TOLERATION},AlwaysPullImages,NodeRestriction",
+        ),
         (API, {"authorization-mode": "RBAC"}, "Node,RBAC"),
         (API, {"api-audiences": "vault"}, "https://kubernetes.default.svc.cluster.local,vault"),
         (API, {"secure-port": 6443}, "6443"),
@@ -144,7 +151,7 @@ def test_a_gate_of_the_users_keeps_the_one_that_gangs_need():
 
 def test_a_plugin_that_the_user_disables_is_not_also_enabled():
     given = {"enable-admission-plugins": "AlwaysPullImages", "disable-admission-plugins": "NodeRestriction"}
-    assert arriving(API, given)["enable-admission-plugins"] == "AlwaysPullImages"
+    assert arriving(API, given)["enable-admission-plugins"] == f"{TOLERATION},AlwaysPullImages"
 
 
 def test_one_eviction_threshold_keeps_the_defaults_that_the_kubelet_would_drop():

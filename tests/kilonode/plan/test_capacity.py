@@ -89,3 +89,13 @@ def test_the_formats_hold_the_same_figures(plan):
 
 def test_the_readme_shows_the_current_picture(plan, request):
     assert plan("nodes-7500").topology in (request.config.rootpath / "README.md").read_text(encoding="utf-8")
+
+
+def test_each_share_has_its_fabrics_and_its_largest_guaranteed_job(plan):
+    found = plan("lab", "cluster.teams.language.nodes.h100=120")
+    assert {(each.team, each.pool): (each.flavors, each.largest_job) for each in found.shares} == {
+        ("language", "h100"): ({"h100-0": 98, "h100-1": 22}, 98),
+        ("speech", "h100"): ({"h100-1": 48}, 48),
+        ("vision", "h100"): ({"h100-2": 48}, 48),
+        ("vision", "cpu"): ({"cpu": 10}, 10),
+    }

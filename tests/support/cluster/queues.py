@@ -92,7 +92,9 @@ def finish(cluster, team, name):
 
 def clear(cluster, *names):
     for team in names:
-        cluster.kubectl("delete", "jobsets,cronjobs,jobs,deployments,replicasets,statefulsets,pods", "--all", f"-n={team}")
+        cluster.kubectl(
+            "delete", "jobsets,cronjobs,jobs,deployments,replicasets,statefulsets,pods", "--all", f"-n={team}"
+        )
     cluster.sandbox.wait("the queues to empty", lambda: not cluster.api.items(f"{KUEUE}/workloads"))
 
 

@@ -41,6 +41,8 @@ class Update(Deployment):
     def apply(self, state, programs):
         cluster = self._cluster
         secrets = (cluster.azure / "secrets.json").read_bytes()
+        before = dict.fromkeys(self._done, ())
+        before |= {each.urn: [other.urn for other in each.dependencies] for each in cluster.state.resources}
         cluster.state, cluster.programs = state, programs
         cluster.publish()
         # Each secret changes in its own step.
@@ -50,7 +52,6 @@ class Update(Deployment):
             mirror.fill(cluster.sandbox.folder / "mirror", script, programs)
         self.run()
         kept = {resource.urn for resource in state.resources}
-        before = {urn: [each.urn for each in resource.dependencies] for urn, resource in self._done.items()}
         # Each before what it depends on.
         for urn in reversed([*TopologicalSorter(before).static_order()]):
             if urn not in kept and (gone := self._done.pop(urn, None)) and gone.is_kubernetes:
