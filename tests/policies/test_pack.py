@@ -36,8 +36,8 @@ def analyze(tmp_path):
 
 
 def test_numbers_that_arrive_as_floats_are_counts(analyze):
-    ((rule, blocks, message),) = analyze(job(labels=GANG), group(3))
-    assert (rule, blocks) == ("gang-required", True)
+    ((rule, message),) = ((rule, message) for rule, blocks, message in analyze(job(labels=GANG), group(3)) if blocks)
+    assert rule == "gang-required"
     assert message.startswith("Job/ns/it: found 4 GPU pods and the minimum of gang gang at 3 of 4, wanted ")
 
 

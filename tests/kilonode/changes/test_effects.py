@@ -64,14 +64,6 @@ def made(token, name, op, inputs, **fields):
     return Resource(f"urn:pulumi:a::b::{token}::{name}", token, name, op, False, inputs, **fields)
 
 
-def team(name):
-    return lambda inputs: inputs["tags"].update({f"{TEMPLATE}taint_kilonode_team": f"{name}:NoSchedule"})
-
-
-def no_team(inputs):
-    del inputs["tags"][f"{TEMPLATE}taint_kilonode_team"]
-
-
 NEW_DATA = boot("gc_thresh1 = 8", "gc_thresh1 = 9")
 REVISED = both(NEW_DATA, put("tags/kilonode-revision", "another"))
 HELD = put("tags/kilonode-max-unavailable", "0")
@@ -94,9 +86,6 @@ NEW_KEY = put("virtualMachineProfile/osProfile/linuxConfiguration/ssh", {"public
         (FABRIC, RESIZE, "makes a mixed fabric"),
         (nothing, both(NEW_DATA, put(f"tags/{TEMPLATE}label_rack", "a")), "running nodes' labels (rack) at once"),
         (nothing, both(NEW_DATA, put(f"tags/{TEMPLATE}taint_old", ":NoExecute")), "(old) at once, and evicts no job"),
-        (team("a"), both(NEW_DATA, team("b")), "the pool moves from the team a to b. Running jobs go on"),
-        (nothing, both(NEW_DATA, team("b")), "becomes the team b's, and closes to other teams"),
-        (team("a"), both(NEW_DATA, no_team), "leaves the team a, and opens to every team"),
         (nothing, NEW_KEY, "running nodes refuse the old SSH key"),
         (nothing, put("virtualMachineProfile/storageProfile/imageReference/id", "another"), "keep their image"),
         (nothing, put("virtualMachineProfile/priority", "Spot"), "Azure refuses this"),

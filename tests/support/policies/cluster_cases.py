@@ -104,7 +104,7 @@ def volume(**settings):
 def second_profile(graph):
     def change(match):
         config = yaml.safe_load(match[0])
-        (ours,) = config["profiles"]
+        ours = config["profiles"][0]
         plain = yaml.safe_load(yaml.dump(ours).replace("Coscheduling", "PrioritySort"))
         return yaml.dump(config | {"profiles": [plain, ours | {"schedulerName": "batch"}]})
 
@@ -526,7 +526,7 @@ _BY_RULE = {
     "kubelet-capacity": [
         ("110 pods", kubelet(maxPods=110), "maxPods: 110 with 7 pod addresses"),
         ("the default", kubelet(maxPods=None), "maxPods: 110 with 7 pod addresses"),
-        ("by a flag", flags(WORKER, "kubelet", "--max_pods 10"), "at most 9"),
+        ("by a flag", flags(WORKER, "kubelet", "--max_pods 11"), "at most 10"),
         ("a range for each node", together(kubelet(maxPods=110), NODE_RANGES), None),
         ("more than that range", together(kubelet(maxPods=300), NODE_RANGES), "300 with 254 pod addresses"),
         ("all memory", kubelet(systemReserved={"memory": "139Gi"}), "140 GiB kept from pods"),

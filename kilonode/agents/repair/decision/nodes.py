@@ -15,6 +15,8 @@ from .worker import Worker
 _PREFLIGHT = {"key": names.PREFLIGHT_TAINT, "effect": "NoSchedule"}
 # Kubernetes then ends the terminating pods of a node that is not ready, so that their jobs can start others.
 _OUT_OF_SERVICE = {"key": "node.kubernetes.io/out-of-service", "value": "kilonode", "effect": "NoSchedule"}
+# A VM of state format 2 registers with these, and no job tolerates them.
+_OF_A_TEAM = {f"{kind}:{names.TEAM_LABEL}" for kind in ("label", "taint")}
 
 
 def change(worker: Worker, ledger: Ledger, limits: Limits) -> Change | None:
@@ -90,7 +92,7 @@ def _why_uncordoned(worker: Worker, limits: Limits) -> str:
 
 def _as_its_pool(node: Node, scale_set: ScaleSet, is_busy: bool) -> Node:
     """Returns the same object if nothing differs."""
-    had = scale_set.ever_managed if node.managed is None else node.managed.split()
+    had = scale_set.ever_managed | _OF_A_TEAM if node.managed is None else node.managed.split()
     keys = managed_keys(scale_set.labels, scale_set.taints)
     labels = {key: value for key, value in node.labels.items() if f"label:{key}" not in had} | scale_set.labels
     taints = [each for each in node.taints if (key := f"taint:{each['key']}") not in had and key not in keys]

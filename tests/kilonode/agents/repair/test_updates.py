@@ -156,13 +156,13 @@ def test_labels_and_taints_reach_running_nodes_at_once_and_a_persons_own_stay():
     (vm,), own = world.of("gpu"), {"key": "mine", "effect": "NoSchedule"}
     vm.body["metadata"]["labels"]["mine"], vm.body["spec"]["taints"] = "yes", [own]
     world.report(vm)
-    retag(world, **{"label_lab_my~2rack": "a", "taint_kilonode_team": "vision:NoSchedule", "taint_old": ":NoSchedule"})
+    retag(world, **{"label_lab_my~2rack": "a", "taint_lab_owner": "vision:NoSchedule", "taint_old": ":NoSchedule"})
     world.run(10)
     assert vm.node.labels["lab/my_rack"] == "a" and len(vm.node.taints) == 3
     world.elect()
-    retag(world, taint_kilonode_team="speech:NoSchedule")
+    retag(world, taint_lab_owner="speech:NoSchedule")
     world.run(10)
-    assert vm.node.taints == [own, {"key": "kilonode/team", "value": "speech", "effect": "NoSchedule"}]
+    assert vm.node.taints == [own, {"key": "lab/owner", "value": "speech", "effect": "NoSchedule"}]
     assert {"mine", names.GPU_LABEL} <= vm.node.labels.keys() and "lab/my_rack" not in vm.node.labels
     world.run(DAY)
     assert world.did() == [] and world.decision.actions == []
@@ -175,6 +175,14 @@ def test_a_vm_that_was_booting_while_a_label_was_removed_loses_it_too():
     vm = world.add("gpu-0", rack="a")
     world.run(10)
     assert "rack" not in vm.node.labels
+
+
+def test_a_node_that_booted_as_a_teams_opens_to_all_though_no_leader_has_seen_that_tag():
+    world = World({"gpu-0": 0})
+    vm = world.add("gpu-0", **{names.TEAM_LABEL: "vision"})
+    vm.body["spec"]["taints"] = [{"key": names.TEAM_LABEL, "value": "vision", "effect": "NoSchedule"}]
+    world.run(10)
+    assert names.TEAM_LABEL not in vm.node.labels and not vm.node.has_taint(names.TEAM_LABEL)
 
 
 def test_a_taint_that_would_evict_waits_for_the_nodes_job():
