@@ -12,7 +12,7 @@ import pytest
 from kilonode.agents import lease
 from kilonode.agents.client import CallFailed
 from kilonode.agents.events import Events
-from kilonode.agents.repair import controller, metrics, store, view, vms
+from kilonode.agents.repair import controller, jobs, metrics, store, view, vms
 from kilonode.agents.repair.decision.fleet import Limits
 from kilonode.components.addons import catalog
 from kilonode.components.config import Cluster
@@ -102,7 +102,7 @@ class Fleet:
     def series(self):
         decision, pods = self.leader.decision, self.view()[1]
         found = [*metrics.repairs(decision, self.leader.scale_sets)]
-        found += metrics.fleet(decision.workers, pods, time.time() + 2000)
+        found += [*metrics.fleet(decision.workers, pods), *jobs.waits(decision.workers, pods, time.time() + 2000)]
         samples = (sample for metric in found for sample in metric.samples if sample.value)
         return {(each.name.removeprefix("kilonode_"), *each.labels.values()): each.value for each in samples}
 
@@ -331,8 +331,9 @@ def test_the_metrics_count_nodes_gpus_and_pending_pods_and_name_only_a_node_in_r
     fleet.run_pod("rank", labels={"scheduling.x-k8s.io/pod-group": "train"})
     fleet.after(2, step=1)
     found = fleet.series()
-    assert found.pop(("gang_pending_seconds", "default")) >= 2000
+    assert found.pop(("gang_pending_seconds", "default")) == found.pop(("gang_stuck_seconds", "default")) >= 2000
     assert found == {
+        ("gpus_in_repair", "gpu"): 8,
         **{("nodes", "gpu", state): 1 for state in ("busy", "idle", "failing")},
         ("gpus", "gpu", "allocated"): 3,
         ("gpus", "gpu", "idle"): 13,
