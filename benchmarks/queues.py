@@ -54,16 +54,16 @@ def hold(cluster: Rehearsal, policy: str) -> None:
     for_each(lambda team: cluster.api.request("PATCH", f"{KUEUE}/clusterqueues/{team}", patch), TEAMS)
 
 
-def counted(cluster: Rehearsal, key: str) -> int:
-    """From the LocalQueues, which are smaller than the ClusterQueues."""
+def counts(cluster: Rehearsal, key: str) -> list[int]:
+    """Of each team. They are from the LocalQueues, which are smaller than the ClusterQueues."""
     time.sleep(2)
-    return sum(queue.get("status", {}).get(key, 0) for queue in cluster.api.items(f"{KUEUE}/localqueues"))
+    return [queue.get("status", {}).get(key, 0) for queue in cluster.api.items(f"{KUEUE}/localqueues")]
 
 
 def process(cluster: Rehearsal, name: str) -> tuple[float, float]:
     """The most MiB that it has held, and its CPU seconds."""
-    (machine,) = cluster.sets["system-0"]
     (pod,) = cluster.api.items(f"/api/v1/namespaces/{name}-system/pods")
+    machine = cluster.machines[pod["spec"]["nodeName"]]
     (status,) = pod["status"]["containerStatuses"]
     if status["restartCount"]:
         sys.exit(f"{name} has restarted: {status['lastState']}")
@@ -77,15 +77,23 @@ def run(cluster: Rehearsal) -> bool:
     hold(cluster, "Hold")
     began = time.monotonic()
     for_each(lambda number: submit(cluster, TEAMS[number % len(TEAMS)], f"job-{number}"), range(JOBS))
-    cluster.sandbox.wait("every job to be queued", lambda: counted(cluster, "pendingWorkloads") == JOBS, 1800)
+    cluster.sandbox.wait("every job to be queued", lambda: sum(counts(cluster, "pendingWorkloads")) == JOBS, 1800)
     print(f"{JOBS:,} jobs were queued in {time.monotonic() - began:.0f} s", flush=True)
 
     began, before = time.monotonic(), process(cluster, "kueue")[1]
     hold(cluster, "None")
-    cluster.sandbox.wait("the fleet to fill", lambda: counted(cluster, "admittedWorkloads") == FITTING, 1800)
+    cluster.sandbox.wait("the fleet to fill", lambda: sum(counts(cluster, "admittedWorkloads")) >= FITTING, 1800)
     seconds, cpu = time.monotonic() - began, process(cluster, "kueue")[1] - before
     print(f"{FITTING:,} were admitted in {seconds:.0f} s: {FITTING / seconds:.1f} a second", flush=True)
     print(f"That took Kueue {cpu:.0f} CPU seconds: {FITTING / cpu:.1f} admissions for each", flush=True)
+
+    # The queues that opened first have borrowed from the others.
+    share, began = FITTING // len(TEAMS), time.monotonic()
+    borrowed = sum(max(jobs - share, 0) for jobs in counts(cluster, "admittedWorkloads"))
+    cluster.sandbox.wait("each team's share", lambda: {*counts(cluster, "admittedWorkloads")} == {share}, 1800)
+    print(
+        f"{borrowed} were borrowers. Each team had its whole share {time.monotonic() - began:.0f} s later", flush=True
+    )
 
     def pods() -> int:
         listed = cluster.api.get("/api/v1/pods?limit=1")
@@ -125,7 +133,8 @@ def main() -> None:
         prepared = prepare(workspace, "nodes-7500", SETS, programs, lambda _: None)
     with Sandbox() as sandbox:
         cluster = Rehearsal(sandbox, prepared.state, programs, prepared.images)
-        Deployment(cluster, {"system-0": 1}, lambda _: None).run()
+        # A machine has only the host's cores, which may not hold the requests of so large a cluster's add-ons.
+        Deployment(cluster, {"system-0": 3}, lambda _: None).run()
         is_within = run(cluster)
     sys.exit(not is_within)
 
