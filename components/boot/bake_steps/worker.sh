@@ -5,6 +5,8 @@
 packages dbus iproute2 iptables mdadm nfs-common nftables
 # mount.nfs starts these for a mount of version 3. No other node need listen on their ports.
 systemctl disable rpcbind.service rpcbind.socket
+# A mount that names no version starts from this one. With 4.2, files of NFS-Ganesha before 6.2 read as zeros.
+printf '%s\n' '[ NFSMount_Global_Options ]' Defaultvers=4.1 >/etc/nfsmount.conf
 # Only mount-disk assembles an array.
 echo 'AUTO -all' >/etc/mdadm/mdadm.conf
 kubernetes kubelet kube-proxy

@@ -52,6 +52,7 @@ def test_a_pod_writes_and_another_teams_reads_but_cannot_write(rehearsed, tmp_pa
 
             fleet.run_in(cluster, "vision", "it", "sh", "-c", "echo kept > /files/checkpoint")
             assert (tmp_path / "home/checkpoint").read_text() == "kept\n"
+            # Its mount names no version, and this server's 4.2 would give it zeros.
             assert fleet.run_in(cluster, "speech", "it", "cat", "/files/checkpoint") == "kept\n"
             assert "Read-only" in fleet.run_in(cluster, "speech", "it", "sh", "-c", "busybox touch /files/a 2>&1; true")
             assert "nconnect=2" in guest.run("findmnt --types nfs4 --output OPTIONS")
