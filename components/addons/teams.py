@@ -49,8 +49,8 @@ def _claim(team: str, name: str, file_system: FileSystem) -> list[Object]:
         volume=f"{team}.{name}.{digest}",
         labels={FILE_SYSTEM_LABEL: name},
         nfs={"server": server, "path": path, "readOnly": read_only},
-        # Azure's portal suggests `rw`, which would undo readOnly.
-        options=[option for option in file_system.options if option not in ("ro", "rw")],
+        # The kubelet ignores a volume's readOnly, and leaves that to each pod. And Azure's portal suggests `rw`.
+        options=[each for each in file_system.options if each not in ("ro", "rw")] + (["ro"] if read_only else []),
         mode="ReadOnlyMany" if read_only else "ReadWriteMany",
     )
 

@@ -124,8 +124,8 @@ def test_a_teams_job_comes_after_its_queue_and_a_queue_that_grows_after_one_that
     ("settings", "read_only", "options"),
     [
         ({}, False, []),
-        ({"options": "rw,hard, vers=4.1", "readOnly": True}, True, ["hard", "vers=4.1"]),
-        ({"options": ["ro", "nconnect=8"]}, True, ["nconnect=8"]),
+        ({"options": "rw,hard, vers=4.1", "readOnly": True}, True, ["hard", "vers=4.1", "ro"]),
+        ({"options": ["ro", "nconnect=8"]}, True, ["nconnect=8", "ro"]),
     ],
 )
 def test_a_file_system_is_a_claim_of_its_name_for_each_team_that_lists_it(settings, read_only, options):
