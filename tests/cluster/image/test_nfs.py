@@ -14,7 +14,7 @@ from tests.support.stand_ins.qemu import Disk, Guest
 
 SERVER = "192.0.2.54"
 FILES = {
-    "home": {"nfs": f"{SERVER}:/home", "options": "vers=4.1,nconnect=2"},
+    "home": {"nfs": f"{SERVER}:/home", "options": "vers=4.1,rsize=65536"},
     "data": {"nfs": f"{SERVER}:/home", "readOnly": True},
 }
 CONFIG = """
@@ -55,7 +55,7 @@ def test_a_pod_writes_and_another_teams_reads_but_cannot_write(rehearsed, tmp_pa
             # Its mount names no version, and this server's 4.2 would give it zeros.
             assert fleet.run_in(cluster, "speech", "it", "cat", "/files/checkpoint") == "kept\n"
             assert "Read-only" in fleet.run_in(cluster, "speech", "it", "sh", "-c", "busybox touch /files/a 2>&1; true")
-            assert "nconnect=2" in guest.run("findmnt --types nfs4 --output OPTIONS")
+            assert "rsize=65536" in guest.run("findmnt --types nfs4 --output OPTIONS")
             assert ":111 " not in guest.run("ss --listening --numeric --tcp --udp")
         finally:
             guest.remove()
