@@ -51,12 +51,14 @@ spec:
               { printf '* '; cat /keys/key.pub; } >/root/.ssh/hosts
               mkdir -p /run/sshd
               cat /proc/sys/kernel/random/uuid >/run/life
-              sshd=(/usr/sbin/sshd -p 2222 -h /root/.ssh/id -o PasswordAuthentication=no)
-              [[ $JOB_COMPLETION_INDEX == 0 ]] || exec "${sshd[@]}" -D -e
-              "${sshd[@]}"
+              /usr/sbin/sshd -p 2222 -h /root/.ssh/id -o PasswordAuthentication=no
 
-              # bash ignores SIGTERM as a container's first process, and takes a trap only between commands.
+              # An evicted pod must fail, or the Job would not replace it. bash takes a trap only between commands.
               trap 'exit 143' TERM
+              if [[ $JOB_COMPLETION_INDEX != 0 ]]; then
+                sleep infinity &
+                wait $!
+              fi
               hosts=$(seq --format='train-%g.train' 0 $((RANKS - 1)))
               printf '%s slots=1\n' $hosts >/tmp/hosts
               lives() { for host in $hosts; do ssh -n "$host" cat /run/life || return; done; }
