@@ -166,6 +166,6 @@ if __name__ == "__main__":
         "pulumi": pulumi,
         "cloud-controller": cloud_controller,
         "metrics-server": metrics_server,
+        "queues": queues,
     }
-    single["queues"] = queues
     print(single[sys.argv[1]]() if sys.argv[1] in single else binaries(sys.argv[1]))

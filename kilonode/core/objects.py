@@ -9,6 +9,8 @@ Object = dict[str, Any]
 ADMISSION = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 HOOKS = (*ADMISSION, "APIService")
 
+HELM_RELEASE = "kubernetes:helm.sh/v3:Release"
+"""Pulumi's type of the resources that install Kueue and JobSet."""
 CLUSTER_WIDE = {
     (group, kind)
     for group, kinds in {

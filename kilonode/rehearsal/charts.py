@@ -5,17 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from kilonode.core.model.resources import Resource, peek
 from kilonode.core.model.values import at
-from kilonode.core.objects import group_and_kind
+from kilonode.core.objects import HELM_RELEASE, group_and_kind
 from kilonode.offline import conda
 from kilonode.rehearsal.cluster import Rehearsal
 from kilonode.rehearsal.images.programs import Programs
 
-RELEASE = "kubernetes:helm.sh/v3:Release"
 _GROUPS = {"kueue": "kueue.x-k8s.io", "jobset": "jobset.x-k8s.io"}
 
 
 def releases(resources: Sequence[Resource]) -> list[Resource]:
-    return [resource for resource in resources if resource.type == RELEASE]
+    return [resource for resource in resources if resource.type == HELM_RELEASE]
 
 
 def images(resources: Sequence[Resource]) -> Iterator[str]:

@@ -11,6 +11,7 @@ from kilonode.core.errors import ClusterFailed, ToolFailed
 from kilonode.core.model.azure import kind
 from kilonode.core.model.machines import SCALE_SET, VM
 from kilonode.core.model.resources import Resource
+from kilonode.core.objects import HELM_RELEASE
 from kilonode.rehearsal import awaiting, charts
 from kilonode.rehearsal.api import is_ready
 from kilonode.rehearsal.cluster import Rehearsal
@@ -38,7 +39,7 @@ class Deployment:
             SCALE_SET: self._scale_set,
             "compute:VirtualMachineRunCommandByVirtualMachine": self._run_command,
             "kubernetes": self._object,
-            charts.RELEASE: self._release,
+            HELM_RELEASE: self._release,
         }
 
     def run(self) -> None:

@@ -10,6 +10,7 @@ from kilonode.changes.surroundings import Surroundings, image_versions
 from kilonode.changes.update import MACHINE, RUN_COMMAND, SCALE_SET, TEMPLATE, Step, Update
 from kilonode.core.azure.tags import READ_BY_MACHINES
 from kilonode.core.model.values import changed
+from kilonode.core.objects import HELM_RELEASE
 
 # What the other parts of a machine's meaning cover.
 _EXPLAINED = {"tags", "zones", "sku", "virtualMachineProfile", "hardwareProfile", "userData", "scheduledEventsPolicy"}
@@ -71,7 +72,7 @@ def _particular(step: Step, around: Surroundings) -> Iterator[Effect]:
     elif step.kind == "SelfSignedCert" and step.destroys and "people-ca-" in step.resource.name:
         text = "withdraws the admin's kubeconfig, and each certificate that was signed for a person. Export the new one"
         yield Effect(Harm.CUTS_OFF, text)
-    elif step.resource.type == "kubernetes:helm.sh/v3:Release":
+    elif step.resource.type == HELM_RELEASE:
         yield from teams.of_chart(step, around)
     elif step.kind == "RoleAssignment":
         yield from roles.effects(step, around)

@@ -6,13 +6,12 @@ import uuid
 import yaml
 
 from kilonode.core.model.values import UNKNOWN, at, changed
-from kilonode.core.objects import CLUSTER_WIDE, group_and_kind
+from kilonode.core.objects import CLUSTER_WIDE, HELM_RELEASE, group_and_kind
 from kilonode.offline.cloud import Properties
 from kilonode.offline.providers import immutable
 from kilonode.offline.providers.base import BaseProvider, Difference, Refused, Urn
 
 _AUTONAMED = "pulumi.com/autonamed"
-_RELEASE = "kubernetes:helm.sh/v3:Release"
 _SUBDOMAIN = re.compile(r"(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 
@@ -28,14 +27,14 @@ class Provider(BaseProvider):
 
     def check(self, urn: Urn, old: Properties, new: Properties, seed: bytes) -> Properties:
         metadata = new.get("metadata", {})
-        if urn.type == _RELEASE or metadata == UNKNOWN or "name" in metadata or "generateName" in metadata:
+        if urn.type == HELM_RELEASE or metadata == UNKNOWN or "name" in metadata or "generateName" in metadata:
             return new
         name = at(old, "metadata.name") or f"{urn.name}-{seed.hex()[:8]}"
         annotations = (at(metadata, "annotations") or {}) | {_AUTONAMED: "true"}
         return new | {"metadata": metadata | {"name": name, "annotations": annotations}}
 
     def diff(self, urn: Urn, old: Properties, new: Properties, state: Properties) -> Difference:
-        if urn.type == _RELEASE:
+        if urn.type == HELM_RELEASE:
             return Difference(changed(old, new), [key for key in changed(old, new) if key in ("name", "namespace")])
         mutable = self.config.get(f"enable{new.get('kind')}Mutable") in (True, "true")
         replaces = immutable.replacing(urn.type, old, new, mutable_data=mutable)
@@ -52,7 +51,7 @@ class Provider(BaseProvider):
             raise Refused(f"the API server refuses this change to {', '.join(fields)}. Give the object a new name")
         if preview:
             return inputs
-        if urn.type == _RELEASE:
+        if urn.type == HELM_RELEASE:
             return inputs | {"id": f"{inputs.get('namespace')}/{inputs.get('name')}"}
         uid = at(state, "metadata.uid") or str(uuid.uuid4())
         metadata = {"name": f"{at(inputs, 'metadata.generateName')}{uid[:5]}", "uid": uid} | inputs["metadata"]

@@ -6,6 +6,7 @@ from typing import Any
 
 from kilonode.core.model.machines import machines
 from kilonode.core.model.resources import Resource, Stack, Unreadable, get, peek
+from kilonode.core.objects import HELM_RELEASE
 
 from .objects import api_group, namespace, of_kind
 from .pods import workloads
@@ -27,7 +28,7 @@ class Cluster:
     def __init__(self, stack: Stack) -> None:
         self._stack = stack
         self._servers = [machine for machine in stack.view(machines) if machine.runs("kube-apiserver")]
-        helm = [each for each in stack.resources if each.type == "kubernetes:helm.sh/v3:Release"]
+        helm = [each for each in stack.resources if each.type == HELM_RELEASE]
         charts = {str(peek(release.inputs, "chart")).rpartition("/")[2] for release in helm}
         self.is_known = bool(self._servers)
         self.is_whole = self.is_known and charts <= _CHARTS.keys()
